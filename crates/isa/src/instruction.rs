@@ -1,0 +1,110 @@
+//! The one form into which every architecture decodes.
+
+use smallvec::SmallVec;
+
+use crate::{Architecture, x86};
+
+/// A unit of renaming: a whole register, or a group of flags.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Register(pub u8);
+
+impl Register {
+    /// Every architecture numbers its registers below this.
+    pub const COUNT: usize = 126;
+}
+
+/// An operation with the kinds of its operands: the key of an instruction table.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Form {
+    pub architecture: Architecture,
+    pub(crate) id: u16,
+}
+
+impl Form {
+    /// The form as tables spell it, such as `add r64,m`.
+    pub fn name(self) -> String {
+        match self.architecture {
+            Architecture::X86_64 => x86::form_name(self.id),
+        }
+    }
+}
+
+/// Where control goes next.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Flow {
+    Next,
+    Conditional(u64),
+    Jump(u64),
+    IndirectJump,
+    Call(u64),
+    IndirectCall,
+    Return,
+    /// Into the kernel, and usually back to the next instruction.
+    System,
+    /// Always faults.
+    Trap,
+}
+
+/// What a core treats specially.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    Plain,
+    Nop,
+    /// A whole register copied to another, which renaming can do.
+    Move,
+    /// Its result is zero whatever its operands hold.
+    ZeroIdiom,
+    /// Sets flags in a way that fuses with a conditional branch after it.
+    Compare,
+    IntegerDivide,
+    /// A floating-point division or square root.
+    FloatDivide,
+    /// A locked read-modify-write or a full fence: waits for earlier stores.
+    Atomic,
+    /// Repeats its accesses over consecutive elements; the trace holds how many.
+    Repeat,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum AccessKind {
+    Load,
+    Store,
+    Modify,
+    Prefetch,
+}
+
+/// One memory operand, or one lane of a gather. A trace has an address for each.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Access {
+    pub kind: AccessKind,
+    pub bytes: u16,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Instruction {
+    pub address: u64,
+    pub length: u8,
+    pub form: Form,
+    pub flow: Flow,
+    pub kind: Kind,
+    /// It works on vector or floating-point registers.
+    pub vector: bool,
+    /// The registers whose values it computes with or stores.
+    pub reads: SmallVec<[Register; 8]>,
+    /// The registers from which its addresses come.
+    pub address_reads: SmallVec<[Register; 8]>,
+    pub writes: SmallVec<[Register; 8]>,
+    /// Loads come before stores.
+    pub accesses: SmallVec<[Access; 2]>,
+}
+
+impl Instruction {
+    pub fn next_address(&self) -> u64 {
+        self.address + u64::from(self.length)
+    }
+
+    /// How many words it adds to a trace: an address for each access, and for a repeat its count before and after.
+    pub fn trace_words(&self) -> usize {
+        self.accesses.len() + if self.kind == Kind::Repeat { 2 } else { 0 }
+    }
+}

@@ -1,0 +1,189 @@
+//! Recovers a function's natural loops from its machine code.
+
+use std::ops::Range;
+
+use petgraph::Direction::Incoming;
+use petgraph::algo::dominators::{Dominators, simple_fast};
+use petgraph::graph::{DiGraph, NodeIndex};
+
+use crate::{Flow, Outline};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Loop {
+    /// The address at which every iteration starts.
+    pub header: u64,
+    /// The index of the enclosing loop, which is lower than this loop's.
+    pub parent: Option<usize>,
+    /// The address of the last branch back to the header.
+    pub latch: u64,
+}
+
+/// The loops of one function. Cycles with several entries are not natural loops, and count as straight code.
+#[derive(Clone, Debug, Default)]
+pub struct LoopForest {
+    loops: Vec<Loop>,
+    /// The blocks that are in a loop, in address order, each with its innermost one.
+    blocks: Vec<(Range<u64>, usize)>,
+}
+
+/// A node is a block, as a range of indices into the function's instructions.
+type Graph = DiGraph<Range<usize>, ()>;
+
+impl LoopForest {
+    /// `code` is the whole function in address order, entered at its first instruction.
+    pub fn find(code: &[Outline]) -> Self {
+        let goes_back = |at: &Outline| match at.flow {
+            Flow::Conditional(target) | Flow::Jump(target) => (code[0].address..=at.address).contains(&target),
+            flow => flow == Flow::IndirectJump,
+        };
+        if !code.iter().any(goes_back) {
+            return Self::default();
+        }
+        let graph = control_flow(code);
+        let dominators = simple_fast(&graph, NodeIndex::new(0));
+        let mut found: Vec<_> = graph.node_indices().filter_map(|node| natural_loop(&graph, &dominators, node)).collect();
+        found.sort_by_key(|body| std::cmp::Reverse(body.blocks.len()));
+
+        let mut innermost = vec![None; graph.node_count()];
+        let mut loops = Vec::new();
+        for body in found {
+            loops.push(Loop {
+                header: code[graph[body.blocks[0]].start].address,
+                parent: innermost[body.blocks[0].index()],
+                latch: code[graph[body.latch].end - 1].address,
+            });
+            for block in body.blocks {
+                innermost[block.index()] = Some(loops.len() - 1);
+            }
+        }
+        let blocks = graph.node_weights().zip(innermost).filter_map(|(span, owner)| {
+            let last = code[span.end - 1];
+            Some((code[span.start].address..last.address + u64::from(last.length), owner?))
+        });
+        Self { loops, blocks: blocks.collect() }
+    }
+
+    pub fn loops(&self) -> &[Loop] {
+        &self.loops
+    }
+
+    /// The index of the innermost loop around `address`.
+    pub fn innermost(&self, address: u64) -> Option<usize> {
+        let index = self.blocks.partition_point(|(range, _)| range.end <= address);
+        self.blocks.get(index).filter(|(range, _)| range.contains(&address)).map(|&(_, owner)| owner)
+    }
+}
+
+fn control_flow(code: &[Outline]) -> Graph {
+    let target_of = |at: &Outline| match at.flow {
+        Flow::Conditional(target) | Flow::Jump(target) => code.binary_search_by_key(&target, |to| to.address).ok(),
+        _ => None,
+    };
+    let falls_through = |at: &Outline| !matches!(at.flow, Flow::Jump(_) | Flow::IndirectJump | Flow::Return | Flow::Trap);
+
+    let mut leads = vec![false; code.len() + 1];
+    let mut in_padding = false;
+    for (index, at) in code.iter().enumerate() {
+        leads[index] |= index == 0 || (in_padding && !at.padding);
+        in_padding = !falls_through(at) || (in_padding && at.padding);
+        leads[index + 1] |= !falls_through(at) || matches!(at.flow, Flow::Conditional(_));
+        if let Some(target) = target_of(at) {
+            leads[target] = true;
+        }
+    }
+    let starts: Vec<usize> = (0..code.len()).filter(|&index| leads[index]).collect();
+    let node_at = |index: usize| starts.binary_search(&index).ok().map(NodeIndex::new);
+
+    let mut graph = Graph::new();
+    for (position, &start) in starts.iter().enumerate() {
+        graph.add_node(start..starts.get(position + 1).copied().unwrap_or(code.len()));
+    }
+    let mut switches = Vec::new();
+    let mut orphans = Vec::new();
+    for node in graph.node_indices() {
+        let span = graph[node].clone();
+        let last = &code[span.end - 1];
+        let filler = span.start > 0 && !falls_through(&code[span.start - 1]) && code[span.clone()].iter().all(|at| at.padding);
+        let next = node_at(span.end).filter(|_| falls_through(last) && !filler);
+        for successor in next.into_iter().chain(target_of(last).and_then(node_at)) {
+            graph.add_edge(node, successor, ());
+        }
+        if last.flow == Flow::IndirectJump {
+            switches.push(node);
+        }
+        if span.start > 0 && !filler {
+            orphans.push(node);
+        }
+    }
+    // Jump tables are data, so guess: a block that nothing else reaches is a case of the indirect jump before it.
+    orphans.retain(|&node| graph.neighbors_directed(node, Incoming).next().is_none());
+    for orphan in orphans {
+        let before = switches.partition_point(|&switch| switch < orphan).saturating_sub(1);
+        for &switch in switches.first().into_iter().chain(switches.get(before)) {
+            graph.update_edge(switch, orphan, ());
+        }
+    }
+    graph
+}
+
+struct Body {
+    /// The header comes first.
+    blocks: Vec<NodeIndex>,
+    latch: NodeIndex,
+}
+
+fn natural_loop(graph: &Graph, dominators: &Dominators<NodeIndex>, header: NodeIndex) -> Option<Body> {
+    let dominated = |node: &NodeIndex| dominators.dominators(*node).is_some_and(|mut all| all.any(|by| by == header));
+    let mut pending: Vec<NodeIndex> = graph.neighbors_directed(header, Incoming).filter(dominated).collect();
+    let latch = *pending.iter().max()?;
+    let mut inside = vec![false; graph.node_count()];
+    inside[header.index()] = true;
+    let mut blocks = vec![header];
+    while let Some(node) = pending.pop() {
+        if dominators.dominators(node).is_some() && !std::mem::replace(&mut inside[node.index()], true) {
+            blocks.push(node);
+            pending.extend(graph.neighbors_directed(node, Incoming));
+        }
+    }
+    Some(Body { blocks, latch })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use Flow::*;
+
+    fn forest(flows: &[Flow]) -> LoopForest {
+        let outline = |(address, &flow)| Outline { address, length: 1, flow, padding: false };
+        LoopForest::find(&(0..).zip(flows).map(outline).collect::<Vec<_>>())
+    }
+
+    fn owners(flows: &[Flow]) -> Vec<Option<u64>> {
+        let forest = forest(flows);
+        (0..flows.len() as u64).map(|at| Some(forest.loops()[forest.innermost(at)?].header)).collect()
+    }
+
+    #[test]
+    fn nested_loops_know_their_parent() {
+        let flows = [Next, Next, Next, Conditional(2), Conditional(1), Return];
+        assert_eq!(owners(&flows), [None, Some(1), Some(2), Some(2), Some(1), None]);
+        assert_eq!(forest(&flows).loops()[1], Loop { header: 2, parent: Some(0), latch: 3 });
+    }
+
+    #[test]
+    fn a_block_moved_past_the_return_is_still_in_its_loop() {
+        let flows = [Next, Conditional(4), Conditional(1), Return, Next, Jump(2)];
+        assert_eq!(owners(&flows), [None, Some(1), Some(1), None, Some(1), Some(1)]);
+    }
+
+    #[test]
+    fn a_backward_jump_to_a_shared_exit_is_no_loop() {
+        assert!(forest(&[Conditional(2), Return, Next, Jump(1)]).loops().is_empty());
+    }
+
+    #[test]
+    fn the_cases_of_a_switch_are_in_the_loop_around_it() {
+        let flows = [Next, IndirectJump, Jump(1), Jump(1), Return];
+        assert_eq!(owners(&flows), [None, Some(1), Some(1), Some(1), None]);
+    }
+}

@@ -1,0 +1,89 @@
+//! The words in which every source of evidence speaks of a process: ids, addresses, mappings, stacks and time.
+
+mod maps;
+mod thread;
+
+use std::fmt;
+use std::time::Duration;
+
+pub use maps::{Backing, Mapping, MemoryMap, huge_page_ranges};
+pub use thread::{ThreadProbe, ThreadTimes};
+
+pub const PAGE_BYTES: u64 = 4096;
+
+/// A process id.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Pid(pub i32);
+
+/// A thread id. A process's first thread has the id of the process.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Tid(pub i32);
+
+impl Pid {
+    pub fn leader(self) -> Tid {
+        Tid(self.0)
+    }
+}
+
+/// An address in a running process.
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct RuntimeAddr(pub u64);
+
+/// An address as a module's own headers, symbols and debug info give it.
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct FileAddr(pub u64);
+
+impl fmt::Debug for RuntimeAddr {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:#x}", self.0)
+    }
+}
+
+impl fmt::Debug for FileAddr {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "+{:#x}", self.0)
+    }
+}
+
+/// What unwinding needs of a thread: its registers and the top of its stack.
+#[derive(Clone, Debug, Default)]
+pub struct StackSnapshot {
+    pub ip: RuntimeAddr,
+    pub sp: u64,
+    pub bp: u64,
+    /// The bytes from `sp` upwards.
+    pub bytes: Vec<u8>,
+}
+
+impl StackSnapshot {
+    /// How much stack a source copies. Frames beyond it are lost.
+    pub const MAX_BYTES: usize = 32 << 10;
+
+    pub fn word(&self, address: u64) -> Option<u64> {
+        let offset = usize::try_from(address.checked_sub(self.sp)?).ok()?;
+        Some(u64::from_le_bytes(*self.bytes.get(offset..)?.first_chunk()?))
+    }
+}
+
+/// Where a thread was at one moment.
+#[derive(Clone, Debug)]
+pub struct Sample {
+    pub pid: Pid,
+    pub tid: Tid,
+    pub time: Duration,
+    /// The CPU time that this sample stands for.
+    pub weight: Duration,
+    /// The thread was in the kernel, and `stack` is where it entered.
+    pub in_kernel: bool,
+    pub stack: StackSnapshot,
+}
+
+/// `CLOCK_MONOTONIC`, the one time axis of all sources.
+pub fn now() -> Duration {
+    nix::time::clock_gettime(nix::time::ClockId::CLOCK_MONOTONIC).expect("Linux has a monotonic clock").into()
+}
+
+/// The CPU time that the calling thread has used.
+pub fn own_cpu_time() -> Duration {
+    nix::time::clock_gettime(nix::time::ClockId::CLOCK_THREAD_CPUTIME_ID).expect("Linux has thread clocks").into()
+}

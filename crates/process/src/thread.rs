@@ -1,0 +1,66 @@
+//! What the kernel's scheduler knows of one thread.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use procfs::FromRead;
+use procfs::process::{Schedstat, Stat, Status};
+
+use crate::{Pid, Tid};
+
+/// A thread's name and the time that it has used since it started.
+#[derive(Clone, Debug, Default)]
+pub struct ThreadTimes {
+    pub name: String,
+    /// Time on a CPU, to the nanosecond.
+    pub cpu: Duration,
+    /// The part of `cpu` in the kernel, which most kernels sample at the scheduler's tick.
+    pub kernel: Duration,
+}
+
+/// Reads a thread's files in `/proc`. Every answer is `None` once the thread is gone.
+#[derive(Clone, Debug)]
+pub struct ThreadProbe(PathBuf);
+
+impl ThreadProbe {
+    pub fn new(pid: Pid, tid: Tid) -> Self {
+        Self(format!("/proc/{}/task/{}", pid.0, tid.0).into())
+    }
+
+    fn read<T: FromRead>(&self, name: &str) -> Option<T> {
+        T::from_read(String::from_utf8_lossy(&std::fs::read(self.0.join(name)).ok()?).as_bytes()).ok()
+    }
+
+    /// The CPU on which the thread runs or is queued, unless it sleeps or is stopped.
+    pub fn running_on(&self) -> Option<usize> {
+        let stat: Stat = self.read("stat")?;
+        (stat.state == 'R').then(|| stat.processor.unwrap_or(0) as usize)
+    }
+
+    pub fn times(&self) -> Option<ThreadTimes> {
+        let stat: Stat = self.read("stat")?;
+        let ticks = |count: u64| Duration::from_secs_f64(count as f64 / procfs::ticks_per_second() as f64);
+        let cpu = match self.read::<Schedstat>("schedstat") {
+            Some(schedstat) => Duration::from_nanos(schedstat.sum_exec_runtime),
+            None => ticks(stat.utime + stat.stime),
+        };
+        Some(ThreadTimes { name: stat.comm, cpu, kernel: ticks(stat.stime) })
+    }
+
+    /// The resident memory of the thread's process.
+    pub fn resident_bytes(&self) -> Option<u64> {
+        Some(self.read::<Stat>("stat")?.rss * crate::PAGE_BYTES)
+    }
+
+    /// The process to which the thread belongs. Any thread's own id opens its folder.
+    pub fn process_of(tid: Tid) -> Option<Pid> {
+        Some(Pid(Self::new(Pid(tid.0), tid).read::<Status>("status")?.tgid))
+    }
+
+    /// The value of a line of `status`, such as `Seccomp_filters`.
+    pub fn status_field(&self, name: &str) -> Option<String> {
+        let status = std::fs::read(self.0.join("status")).ok()?;
+        let status = String::from_utf8_lossy(&status);
+        status.lines().find_map(|line| Some(line.strip_prefix(name)?.strip_prefix(':')?.trim().to_owned()))
+    }
+}
