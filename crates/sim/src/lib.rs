@@ -1,0 +1,38 @@
+//! A model of a processor: caches, prefetchers, TLBs, branch predictors and an out-of-order core.
+//!
+//! It does no I/O and is deterministic. A trace goes through it in two passes:
+//!
+//! 1. [`Machine::observe`] finds what happens: where each access hits, and which branches are mispredicted.
+//! 2. [`Core::run`] finds when, and charges every issue slot to one [`Stall`] and one instruction.
+//!
+//! Warming up needs only the first pass, and a what-if replay only the second.
+
+mod code;
+mod core;
+mod cpu;
+mod listener;
+mod machine;
+mod memory;
+mod predictor;
+mod table;
+mod window;
+
+pub use code::{Code, Prepared};
+pub use core::{Core, Ideal};
+pub use cpu::{CacheLevel, Cpu, CpuError, Identity};
+pub use listener::{Event, Listener, Site, Stall};
+pub use machine::{Machine, Outcomes};
+pub use memory::{Footprint, Layout};
+pub use table::{Table, Timing};
+pub use window::{Span, Window};
+
+pub const LINE_BYTES: u64 = 64;
+
+/// Spreads the bits of `value` over the high half of the result.
+#[inline]
+fn scatter(value: u64) -> u64 {
+    (value ^ value >> 23).wrapping_mul(0x9e37_79b9_7f4a_7c15)
+}
+
+#[cfg(test)]
+mod tests;

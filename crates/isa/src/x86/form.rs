@@ -4,7 +4,7 @@
 //! memory, `i` for an immediate, `cl` for a shift count and `o` for anything else. Conditions fold into `jcc`, `setcc`
 //! and `cmovcc`.
 
-use iced_x86::{Code, ConditionCode, FlowControl, Instruction, OpCodeOperandKind, OpKind};
+use iced_x86::{Code, ConditionCode, FlowControl, Instruction, Mnemonic, OpCodeOperandKind, OpKind};
 
 use crate::{Architecture, Form};
 
@@ -21,7 +21,9 @@ pub(crate) fn form_name(id: u16) -> String {
     } else if code.condition_code() != ConditionCode::None && code.flow_control() == FlowControl::Next {
         name = if name.starts_with("set") { "setcc".into() } else if name.starts_with("cmov") { "cmovcc".into() } else { name };
     }
-    let operands: Vec<&str> = code.op_code().op_kinds().iter().map(|&kind| operand(kind, id & 1 == 1)).collect();
+    // A division's cost depends on its width, which `m` would hide.
+    let memory = id & 1 == 1 && !matches!(code.mnemonic(), Mnemonic::Div | Mnemonic::Idiv);
+    let operands: Vec<&str> = code.op_code().op_kinds().iter().map(|&kind| operand(kind, memory)).collect();
     if operands.is_empty() { name } else { format!("{name} {}", operands.join(",")) }
 }
 

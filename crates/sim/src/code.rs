@@ -1,0 +1,186 @@
+//! Instructions in the form in which the core runs them: decoded once, and looked up in the CPU's table once.
+
+use std::ops::Range;
+
+use rustc_hash::FxHashMap;
+use stallscope_isa::{Access, AccessKind, Flow, Form, Instruction, Kind, Register};
+
+use crate::table::{Ports, Table, Timing};
+use crate::{Cpu, CpuError, LINE_BYTES};
+
+/// Pads an operation's sources. It is always ready.
+pub const NEVER_WRITTEN: u8 = Register::COUNT as u8;
+/// Pads an operation's results.
+pub const NEVER_READ: u8 = NEVER_WRITTEN + 1;
+
+/// The dividers are booked like ports, above those that a CPU can name.
+const INTEGER_DIVIDER: Ports = 1 << 22;
+const FLOAT_DIVIDER: Ports = 1 << 23;
+
+/// Some cycles of one set of ports.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Usage {
+    pub ports: Ports,
+    /// Numbers the distinct sets.
+    pub set: u8,
+    pub count: u8,
+    /// How many cycles they take when nothing competes, less one.
+    pub spread: u8,
+}
+
+#[derive(Clone, Debug)]
+pub struct Op {
+    pub reads: [u8; 4],
+    pub address_reads: [u8; 2],
+    pub writes: [u8; 4],
+    pub latency: u16,
+    pub slots: u8,
+    pub kind: Kind,
+    pub vector: bool,
+    /// The first of its uses of ports. Most have no other.
+    pub usage: Usage,
+    pub more_usage: Range<u32>,
+    pub accesses: Range<u32>,
+}
+
+/// A block whose operations are in a [`Code`].
+#[derive(Clone, Copy, Debug)]
+pub struct Prepared {
+    pub(crate) first_op: u32,
+    /// It has a repeated instruction. The operation for each line that one handles follows the block's own.
+    pub(crate) repeats: bool,
+}
+
+pub struct Code {
+    table: Table,
+    repeat_cycles: u32,
+    timings: FxHashMap<Form, Option<Timing>>,
+    /// What an instruction without a row costs: the same as an addition.
+    default: Timing,
+    sets: Vec<Ports>,
+    pub(crate) ops: Vec<Op>,
+    pub(crate) usage: Vec<Usage>,
+    pub(crate) accesses: Vec<Access>,
+    /// For scalars, and then for vectors.
+    pub(crate) load_usage: [Usage; 2],
+    pub(crate) store_usage: [Usage; 2],
+}
+
+impl Code {
+    pub fn new(cpu: &Cpu) -> Result<Self, CpuError> {
+        let table = cpu.table()?;
+        let default = table.get("default").cloned().ok_or_else(|| CpuError::Invalid("no table has a `default` row".into()))?;
+        let (timings, sets, ops, usage, accesses, load_usage, store_usage) = Default::default();
+        let repeat_cycles = cpu.core.repeat_cycles;
+        let mut code = Self { table, repeat_cycles, timings, default, sets, ops, usage, accesses, load_usage, store_usage };
+        let mut named = |set: &str| code.table.port_set(set).map(|ports| code.usage_of(ports, 1)).map_err(CpuError::Invalid);
+        let load_usage = [named(&cpu.core.load_ports)?, named(&cpu.core.vector_load_ports)?];
+        let store_usage = [named(&cpu.core.store_ports)?, named(&cpu.core.vector_store_ports)?];
+        Ok(Self { load_usage, store_usage, ..code })
+    }
+
+    /// Forgets every prepared block.
+    pub fn clear(&mut self) {
+        self.ops.clear();
+        self.usage.clear();
+        self.accesses.clear();
+    }
+
+    fn usage_of(&mut self, ports: Ports, count: u8) -> Usage {
+        let set = self.sets.iter().position(|&known| known == ports).unwrap_or_else(|| {
+            self.sets.push(ports);
+            self.sets.len() - 1
+        });
+        Usage { ports, set: set as u8, count, spread: (count - 1) / ports.count_ones() as u8 }
+    }
+
+    fn timing(&mut self, form: Form) -> Option<&Timing> {
+        self.timings.entry(form).or_insert_with(|| self.table.get(&form.name()).cloned()).as_ref()
+    }
+
+    /// Whether the CPU's table knows the instruction. If not, it is given the table's default cost.
+    pub fn knows(&mut self, instruction: &Instruction) -> bool {
+        !matches!(instruction.kind, Kind::Plain | Kind::Compare | Kind::IntegerDivide | Kind::FloatDivide)
+            || self.timing(instruction.form).is_some()
+    }
+
+    pub fn prepare(&mut self, block: &[Instruction]) -> Prepared {
+        let first_op = self.ops.len() as u32;
+        for instruction in block {
+            let op = self.op(instruction);
+            self.ops.push(op);
+        }
+        if let [.., compare, branch] = block
+            && compare.kind == Kind::Compare
+            && matches!(branch.flow, Flow::Conditional(_))
+            && compare.accesses.iter().all(|access| access.kind == AccessKind::Load)
+            && let [.., compare, branch] = &mut self.ops[..]
+        {
+            // The pair fuses into one operation, which runs on the branch's port.
+            (compare.usage, compare.more_usage) = Default::default();
+            (branch.slots, branch.latency) = (0, 0);
+        }
+        let mut repeats = false;
+        for instruction in block.iter().filter(|instruction| instruction.kind == Kind::Repeat) {
+            let accesses = self.add_accesses(instruction.accesses.iter().map(|access| Access { bytes: LINE_BYTES as u16, ..*access }));
+            self.ops.push(Op {
+                reads: [NEVER_WRITTEN; 4],
+                address_reads: [NEVER_WRITTEN; 2],
+                writes: [NEVER_READ; 4],
+                latency: 0,
+                slots: 2 * accesses.len() as u8,
+                kind: Kind::Plain,
+                vector: true,
+                usage: Usage::default(),
+                more_usage: 0..0,
+                accesses,
+            });
+            repeats = true;
+        }
+        Prepared { first_op, repeats }
+    }
+
+    fn add_accesses(&mut self, accesses: impl Iterator<Item = Access>) -> Range<u32> {
+        let start = self.accesses.len() as u32;
+        self.accesses.extend(accesses);
+        start..self.accesses.len() as u32
+    }
+
+    fn op(&mut self, instruction: &Instruction) -> Op {
+        let free = Timing { slots: 1, latency: 0, ports: Vec::new(), divider: 0 };
+        let timing = match instruction.kind {
+            Kind::Nop | Kind::Move | Kind::ZeroIdiom => free,
+            Kind::Atomic => Timing { slots: 4, ..free },
+            Kind::Repeat => Timing { slots: self.repeat_cycles.min(60) as u8, latency: self.repeat_cycles as u16, ..free },
+            _ => self.timing(instruction.form).cloned().unwrap_or_else(|| self.default.clone()),
+        };
+        let divider = if instruction.kind == Kind::IntegerDivide { INTEGER_DIVIDER } else { FLOAT_DIVIDER };
+        let needs = timing.ports.iter().copied().chain([(divider, timing.divider)]).filter(|&(_, count)| count > 0);
+        let usage: Vec<Usage> = needs.map(|(ports, count)| self.usage_of(ports, count)).collect();
+        let start = self.usage.len() as u32;
+        self.usage.extend(usage.iter().skip(1));
+        let logged = if instruction.kind == Kind::Repeat { &[][..] } else { &instruction.accesses };
+        Op {
+            reads: padded(&instruction.reads, NEVER_WRITTEN),
+            address_reads: padded(&instruction.address_reads, NEVER_WRITTEN),
+            writes: padded(&instruction.writes, NEVER_READ),
+            latency: timing.latency,
+            slots: timing.slots.max(1),
+            kind: instruction.kind,
+            vector: instruction.vector,
+            usage: usage.first().copied().unwrap_or_default(),
+            more_usage: start..self.usage.len() as u32,
+            accesses: self.add_accesses(logged.iter().copied()),
+        }
+    }
+
+    #[inline]
+    pub(crate) fn accesses_of(&self, op: &Op) -> &[Access] {
+        &self.accesses[op.accesses.start as usize..op.accesses.end as usize]
+    }
+}
+
+/// The first `N` registers. The few instructions with more lose those dependences.
+fn padded<const N: usize>(registers: &[Register], padding: u8) -> [u8; N] {
+    std::array::from_fn(|index| registers.get(index).map_or(padding, |register| register.0))
+}

@@ -1,0 +1,104 @@
+//! What the model tells those who watch it. It knows nothing of what they do with it.
+
+/// The listener's own name for an instruction in some context. The instructions of a block have consecutive sites.
+pub type Site = u32;
+
+/// What an issue slot was spent on.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub enum Stall {
+    #[default]
+    Retiring,
+    /// Fetch follows only so many taken branches a cycle.
+    Fetch,
+    InstructionCache,
+    Mispredict,
+    /// The latency of a load that hit, when something waited for it.
+    L1,
+    L2,
+    LastLevel,
+    Dram,
+    Tlb,
+    /// The store queue filled up behind a store that missed.
+    StoreMiss,
+    StoreForward,
+    Dependency,
+    Divider,
+    Ports,
+    Atomic,
+}
+
+impl Stall {
+    pub const ALL: [Self; 15] = [
+        Self::Retiring,
+        Self::Fetch,
+        Self::InstructionCache,
+        Self::Mispredict,
+        Self::L1,
+        Self::L2,
+        Self::LastLevel,
+        Self::Dram,
+        Self::Tlb,
+        Self::StoreMiss,
+        Self::StoreForward,
+        Self::Dependency,
+        Self::Divider,
+        Self::Ports,
+        Self::Atomic,
+    ];
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Event {
+    /// A line came into the L1 data cache, on demand or by a prefetch that this instruction set off.
+    L1Refill,
+    /// A line came from DRAM, likewise.
+    LastLevelMiss,
+    TlbWalk,
+    Mispredict,
+    /// A refill of a line that an L1 of the same size would have kept, had it more ways.
+    L1Conflict,
+    /// The same for a line that missed L2.
+    L2Conflict,
+    /// A refill whose address had to wait for another miss.
+    Chased,
+    /// A refill whose source was inferred, because the trace had not touched the line before.
+    Inferred,
+    /// A line that this instruction brought in left L1, after being used.
+    Evicted,
+    /// How many bytes of those lines had been used.
+    BytesUsed,
+    FailedForward,
+}
+
+impl Event {
+    pub const ALL: [Self; 11] = [
+        Self::L1Refill,
+        Self::LastLevelMiss,
+        Self::TlbWalk,
+        Self::Mispredict,
+        Self::L1Conflict,
+        Self::L2Conflict,
+        Self::Chased,
+        Self::Inferred,
+        Self::Evicted,
+        Self::BytesUsed,
+        Self::FailedForward,
+    ];
+}
+
+pub trait Listener {
+    #[inline]
+    fn slots(&mut self, _site: Site, _stall: Stall, _slots: u32) {}
+
+    #[inline]
+    fn event(&mut self, _site: Site, _event: Event, _count: u32) {}
+
+    /// The site to charge for a misprediction of `branch`, after which the program went on at `landing`.
+    #[inline]
+    fn mispredicted(&mut self, branch: Site, _landing: Site) -> Site {
+        branch
+    }
+}
+
+/// Hears nothing, as during warm-up.
+impl Listener for () {}

@@ -1,0 +1,172 @@
+//! Safe fronts for `ptrace` and `waitid`. Signals are plain numbers, since real-time ones must pass too.
+
+use std::io;
+use std::mem::MaybeUninit;
+
+use stallscope_process::Tid;
+use stallscope_translate::Registers;
+
+use crate::Exit;
+
+pub type Regs = libc::user_regs_struct;
+
+/// The value of `orig_rax` that says that the thread is in no system call.
+pub const NO_SYSCALL: u64 = u64::MAX;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stop {
+    Ended(Exit),
+    /// At the entry or the exit of a system call.
+    Syscall,
+    /// About to be given this signal.
+    Signal(i32),
+    /// Stopped on request, newly born, or woken from a group stop.
+    Interrupted,
+    /// Stopped by job control.
+    Group,
+    Cloned,
+    Forked,
+    Exec,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Resume {
+    Freely,
+    /// Stop at each system call's entry and exit.
+    WatchingSyscalls,
+    /// Stop at the next system call, and do not make it.
+    CatchingSyscall,
+    /// Stay in the group stop, and report when it ends.
+    Listening,
+}
+
+/// # Safety
+/// `address` and `data` must be what `operation` expects, and point to enough memory if they are pointers.
+unsafe fn request(operation: libc::c_uint, tid: Tid, address: usize, data: usize) -> io::Result<libc::c_long> {
+    // SAFETY: the caller vouches for the arguments.
+    match unsafe { libc::syscall(libc::SYS_ptrace, operation as libc::c_long, tid.0 as libc::c_long, address, data) } {
+        -1 => Err(io::Error::last_os_error()),
+        result => Ok(result),
+    }
+}
+
+/// # Safety
+/// `operation` must write at most a `T` at its data pointer, and `T` must be valid with any bytes.
+unsafe fn get<T>(operation: libc::c_uint, tid: Tid, address: usize) -> io::Result<T> {
+    let mut value = MaybeUninit::<T>::zeroed();
+    // SAFETY: as the caller vouches.
+    unsafe { request(operation, tid, address, value.as_mut_ptr() as usize).map(|_| value.assume_init()) }
+}
+
+pub fn seize(tid: Tid) -> io::Result<()> {
+    let options = libc::PTRACE_O_TRACESYSGOOD
+        | libc::PTRACE_O_TRACECLONE
+        | libc::PTRACE_O_TRACEFORK
+        | libc::PTRACE_O_TRACEVFORK
+        | libc::PTRACE_O_TRACEEXEC;
+    // SAFETY: no pointers.
+    unsafe { request(libc::PTRACE_SEIZE, tid, 0, options as usize) }.map(drop)
+}
+
+/// Asks for a stop. Any stop that begins later satisfies it; one that has begun does not.
+pub fn interrupt(tid: Tid) -> io::Result<()> {
+    // SAFETY: no pointers.
+    unsafe { request(libc::PTRACE_INTERRUPT, tid, 0, 0) }.map(drop)
+}
+
+pub fn resume(tid: Tid, how: Resume, signal: i32) -> io::Result<()> {
+    let operation = match how {
+        Resume::Freely => libc::PTRACE_CONT,
+        Resume::WatchingSyscalls => libc::PTRACE_SYSCALL,
+        Resume::CatchingSyscall => libc::PTRACE_SYSEMU,
+        Resume::Listening => libc::PTRACE_LISTEN,
+    };
+    // SAFETY: no pointers.
+    unsafe { request(operation, tid, 0, signal as usize) }.map(drop)
+}
+
+pub fn regs(tid: Tid) -> io::Result<Regs> {
+    // SAFETY: the kernel writes one `user_regs_struct`, which is all integers.
+    unsafe { get(libc::PTRACE_GETREGS, tid, 0) }
+}
+
+pub fn set_regs(tid: Tid, regs: &Regs) -> io::Result<()> {
+    // SAFETY: the kernel reads one `user_regs_struct`.
+    unsafe { request(libc::PTRACE_SETREGS, tid, 0, std::ptr::from_ref(regs) as usize) }.map(drop)
+}
+
+/// The new thread's id after a clone, and the thread's former id after an exec.
+pub fn event_tid(tid: Tid) -> io::Result<Tid> {
+    // SAFETY: the kernel writes one `unsigned long`.
+    unsafe { get::<u64>(libc::PTRACE_GETEVENTMSG, tid, 0) }.map(|message| Tid(message as i32))
+}
+
+/// Whether the signal of this stop was raised by the thread's own instruction.
+pub fn is_fault(tid: Tid) -> io::Result<bool> {
+    // SAFETY: the kernel writes one `siginfo_t`, which is plain data.
+    let info: libc::siginfo_t = unsafe { get(libc::PTRACE_GETSIGINFO, tid, 0) }?;
+    Ok(matches!(info.si_signo, libc::SIGSEGV | libc::SIGBUS | libc::SIGFPE | libc::SIGILL) && info.si_code > 0)
+}
+
+pub fn is_syscall_entry(tid: Tid) -> io::Result<bool> {
+    // SAFETY: the kernel writes no more than the size given, and the first byte is the kind of stop.
+    unsafe { get::<u8>(libc::PTRACE_GET_SYSCALL_INFO, tid, 1) }.map(|op| op == libc::PTRACE_SYSCALL_INFO_ENTRY)
+}
+
+pub fn signal_mask(tid: Tid) -> io::Result<u64> {
+    // SAFETY: the kernel writes a signal set of the size given.
+    unsafe { get(libc::PTRACE_GETSIGMASK, tid, 8) }
+}
+
+pub fn set_signal_mask(tid: Tid, mask: u64) -> io::Result<()> {
+    // SAFETY: the kernel reads a signal set of the size given.
+    unsafe { request(libc::PTRACE_SETSIGMASK, tid, 8, &raw const mask as usize) }.map(drop)
+}
+
+fn wait(tid: Option<Tid>, flags: i32) -> io::Result<(Tid, Stop)> {
+    let (kind, id) = tid.map_or((libc::P_ALL, 0), |tid| (libc::P_PID, tid.0 as libc::id_t));
+    let flags = flags | libc::WEXITED | libc::__WALL | libc::__WNOTHREAD;
+    // SAFETY: `siginfo_t` is plain data, which `waitid` fills as for a child; zeros are valid when it does not.
+    let (code, tid, status) = unsafe {
+        let mut info: libc::siginfo_t = std::mem::zeroed();
+        if libc::waitid(kind, id, &mut info, flags) != 0 {
+            return Err(io::Error::last_os_error());
+        }
+        (info.si_code, Tid(info.si_pid()), info.si_status())
+    };
+    let stop = match (code, status >> 8, status & 0xff) {
+        (libc::CLD_EXITED, ..) => Stop::Ended(Exit::Code(status)),
+        (libc::CLD_KILLED | libc::CLD_DUMPED, ..) => Stop::Ended(Exit::Signal(status)),
+        (_, libc::PTRACE_EVENT_STOP, libc::SIGTRAP) => Stop::Interrupted,
+        (_, libc::PTRACE_EVENT_STOP, _) => Stop::Group,
+        (_, libc::PTRACE_EVENT_CLONE, _) => Stop::Cloned,
+        (_, libc::PTRACE_EVENT_FORK | libc::PTRACE_EVENT_VFORK, _) => Stop::Forked,
+        (_, libc::PTRACE_EVENT_EXEC, _) => Stop::Exec,
+        (_, _, signal) if signal == libc::SIGTRAP | 0x80 => Stop::Syscall,
+        (_, _, signal) => Stop::Signal(signal),
+    };
+    Ok((tid, stop))
+}
+
+/// Waits for a stop, and leaves it to be reported again until the thread is resumed or [`consume`] is called.
+///
+/// Consuming a signal's stop erases the signal, which would be lost if the tracer died before passing it on.
+pub fn peek(tid: Option<Tid>) -> io::Result<(Tid, Stop)> {
+    wait(tid, libc::WNOWAIT)
+}
+
+/// Reaps a thread that has ended, or silences the stop of one that stays stopped.
+pub fn consume(tid: Tid) {
+    // An error means that it is gone already.
+    let _ = wait(Some(tid), libc::WNOHANG);
+}
+
+/// Lets `change` edit the general registers by their numbers in the encoding.
+pub fn with_numbered<T>(regs: &mut Regs, change: impl FnOnce(&mut Registers) -> T) -> T {
+    let Regs { rax, rcx, rdx, rbx, rsp, rbp, rsi, rdi, r8, r9, r10, r11, r12, r13, r14, r15, .. } = regs;
+    let fields = [rax, rcx, rdx, rbx, rsp, rbp, rsi, rdi, r8, r9, r10, r11, r12, r13, r14, r15];
+    let mut numbered = std::array::from_fn(|number| *fields[number]);
+    let result = change(&mut numbered);
+    fields.into_iter().zip(numbered).for_each(|(field, value)| *field = value);
+    result
+}

@@ -1,0 +1,135 @@
+//! Runs `llvm-mc` and `llvm-mca`, and reads what they print.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+
+use super::samples::Sample;
+
+/// The first release that prints an instruction's port groups by name is 21. The tables are pinned to this one.
+pub const VERSION: u32 = 22;
+
+/// Follows each sample, so that one which a tool drops does not shift the rest. No sample has this immediate.
+const MARK: &str = "movl\t$77, %eax";
+const MARK_BYTES: &str = "[0xb8 0x4d 0 0 0]";
+
+pub struct Llvm {
+    mc: PathBuf,
+    mca: PathBuf,
+}
+
+pub struct Row {
+    pub sample: Sample,
+    pub uops: u32,
+    /// From its register operands, so without a load.
+    pub latency: u32,
+    pub throughput: f64,
+    /// The cycles that it needs of each set of units.
+    pub usage: Vec<(Vec<String>, u32)>,
+}
+
+impl Llvm {
+    pub fn find() -> Result<Self> {
+        let find = |tool: &str| {
+            which::which(format!("{tool}-{VERSION}")).with_context(|| format!("{tool}-{VERSION} is missing: apt-get install llvm-{VERSION}"))
+        };
+        Ok(Self { mc: find("llvm-mc")?, mca: find("llvm-mca")? })
+    }
+
+    /// Gives the samples that LLVM knows, with their assembly text.
+    pub fn disassemble(&self, samples: Vec<Sample>) -> Result<Vec<(Sample, String)>> {
+        let hex = |sample: &Sample| sample.bytes.iter().map(|byte| format!("{byte:#x} ")).collect::<String>();
+        let input: String = samples.iter().map(|sample| format!("[{}]\n{MARK_BYTES}\n", hex(sample))).collect();
+        let output = pipe(Command::new(&self.mc).args(["--disassemble", "--triple=x86_64"]), &input)?;
+        let lines: Vec<&str> = output.lines().map(str::trim).filter(|line| !line.starts_with(['.', '#'])).collect();
+        Ok(pair(samples, &lines)?.into_iter().map(|(sample, line)| (sample, line.split('#').next().unwrap_or(line).to_owned())).collect())
+    }
+
+    pub fn time(&self, cpu: &str, samples: &[(Sample, String)]) -> Result<BTreeMap<String, Row>> {
+        let input: String = samples.iter().map(|(_, text)| format!("{text}\n{MARK}\n")).collect();
+        let options = ["-mtriple=x86_64", "-instruction-tables=full", "-resource-pressure=false", "-skip-unsupported-instructions=any"];
+        let output = pipe(Command::new(&self.mca).args(options).arg(format!("-mcpu={cpu}")), &input)?;
+        let (resources, instructions) = output.split_once("Instructions:\n").context("llvm-mca printed no table")?;
+        let groups = groups(resources);
+        let lines: Vec<&str> = instructions.lines().filter(|line| !line.is_empty()).collect();
+        let mut rows = BTreeMap::new();
+        for (sample, line) in pair(samples.iter().map(|(sample, _)| sample.clone()).collect(), &lines)? {
+            let row = row(sample, line, &groups).with_context(|| format!("cannot read `{line}`"))?;
+            // LLVM gives this latency to whatever it has not modelled.
+            if row.latency < 90 {
+                rows.insert(row.sample.form.clone(), row);
+            }
+        }
+        // Its latency with a memory operand is rougher than with a register, so take the register form's.
+        let forms: Vec<String> = rows.keys().filter(|form| form.ends_with('m') || form.contains("m,")).cloned().collect();
+        for form in forms {
+            let Some((mnemonic, operands)) = form.split_once(' ') else { continue };
+            let widths = operands.split(',').filter(|&operand| !matches!(operand, "m" | "i" | "cl")).chain(["r64", "x", "y"]);
+            let twin = widths.map(|width| format!("{mnemonic} {}", operands.replace('m', width))).find_map(|twin| rows.get(&twin));
+            if let Some(latency) = twin.map(|twin| twin.latency) {
+                rows.entry(form).and_modify(|row| row.latency = latency);
+            }
+        }
+        Ok(rows)
+    }
+}
+
+fn pipe(command: &mut Command, input: &str) -> Result<String> {
+    let file = tempfile::NamedTempFile::new()?;
+    std::fs::write(file.path(), input)?;
+    // Both tools fail on a form that they do not know, and still print the others.
+    let output = command.arg(file.path()).output()?;
+    ensure!(!output.stdout.is_empty(), "{command:?} failed: {}", String::from_utf8_lossy(&output.stderr));
+    Ok(String::from_utf8(output.stdout)?)
+}
+
+/// Matches each sample with the one line before its mark, if there is one.
+fn pair<'a>(samples: Vec<Sample>, lines: &[&'a str]) -> Result<Vec<(Sample, &'a str)>> {
+    let pieces: Vec<&[&str]> = lines.split(|line| line.contains(MARK)).collect();
+    ensure!(pieces.len() == samples.len() + 1, "{} marks came back for {} samples", pieces.len() - 1, samples.len());
+    Ok(samples.into_iter().zip(pieces).filter(|(_, piece)| piece.len() == 1).map(|(sample, piece)| (sample, piece[0])).collect())
+}
+
+/// Reads lines such as `[8]  - Zn3ALU03:2  Zn3ALU0, Zn3ALU3`. A single unit is a group of itself.
+fn groups(resources: &str) -> BTreeMap<String, Vec<String>> {
+    let group = |line: &str| {
+        let (name, rest) = line.split_once("- ")?.1.split_once(':')?;
+        let mut units: Vec<String> = rest.split([' ', ',']).skip(1).filter(|unit| !unit.is_empty()).map(String::from).collect();
+        if units.is_empty() {
+            units.push(name.into());
+        }
+        Some((name.to_owned(), units))
+    };
+    resources.lines().filter_map(group).collect()
+}
+
+/// Reads ` 2  6  0.50  *  1  SKXPort23,SKXPort0156,SKXPortAny[2]  ADD64rm  addq (%rax), %rbx`.
+fn row(sample: Sample, line: &str, groups: &BTreeMap<String, Vec<String>>) -> Option<Row> {
+    let mut fields = line.split_whitespace().filter(|field| !matches!(*field, "*" | "U"));
+    let uops = fields.next()?.parse().ok()?;
+    let with_load: u32 = fields.next()?.parse().ok()?;
+    let throughput = fields.next()?.parse().ok()?;
+    let bypassed: u32 = fields.next()?.parse().ok()?;
+    let loads = sample.accesses && !sample.stores;
+    let latency = if loads && bypassed == with_load { with_load.saturating_sub(6).max(1) } else { bypassed };
+
+    let mut listed: Vec<(&Vec<String>, u32)> = Vec::new();
+    for item in fields.next()?.split(',') {
+        let (name, cycles) = item.trim_end_matches(']').split_once('[').unwrap_or((item, "1"));
+        if let Some(units) = groups.get(name) {
+            listed.push((units, cycles.parse().ok()?));
+        }
+    }
+    // A group's count includes those of the groups inside it.
+    listed.sort_by_key(|(units, _)| units.len());
+    let mut usage: Vec<(Vec<String>, u32)> = Vec::new();
+    for (units, cycles) in listed {
+        let inside: u32 = usage.iter().filter(|(inner, _)| inner.iter().all(|unit| units.contains(unit))).map(|(_, cycles)| cycles).sum();
+        if cycles > inside {
+            usage.push((units.clone(), cycles - inside));
+        }
+    }
+    Some(Row { sample, uops, latency, throughput, usage })
+}
