@@ -92,7 +92,9 @@ fn render(target: &Target, rows: &BTreeMap<String, Row>) -> String {
 
 /// A row's last four fields.
 fn timing(target: &Target, row: &Row) -> String {
-    let name = |unit: &String| target.ports.iter().find(|(llvm, _)| unit.strip_prefix(target.prefix) == Some(llvm)).map(|(_, ours)| *ours);
+    let name = |unit: &String| {
+        target.ports.iter().find(|(llvm, _)| unit.strip_prefix(target.prefix) == Some(llvm)).map(|(_, ours)| *ours)
+    };
     let divides = row.sample.divides;
     let mut ports = Vec::new();
     let mut computing = 0;
@@ -124,11 +126,18 @@ mod tests {
 
     #[test]
     fn the_committed_tables_are_what_llvm_gives() {
-        if !stallscope_testkit::has_tools(&[&format!("llvm-mca-{}", mca::VERSION), &format!("llvm-mc-{}", mca::VERSION)]) {
+        if !stallscope_testkit::has_tools(&[
+            &format!("llvm-mca-{}", mca::VERSION),
+            &format!("llvm-mc-{}", mca::VERSION),
+        ]) {
             return;
         }
         for (path, text) in generate(&Llvm::find().unwrap()).unwrap() {
-            assert!(std::fs::read_to_string(&path).unwrap() == text, "{} is stale: run `cargo xtask tables`", path.display());
+            assert!(
+                std::fs::read_to_string(&path).unwrap() == text,
+                "{} is stale: run `cargo xtask tables`",
+                path.display()
+            );
         }
     }
 }

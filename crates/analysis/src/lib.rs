@@ -1,0 +1,29 @@
+//! Reads a profile, never a process, and works out what every view shows.
+//!
+//! A [`Selection`] is the cells that pass a filter. Each module of [`views`] sums them in its own way, and the
+//! [`rules`] turn the sums into advice. Rules run here and not while recording, so an old result gains from new ones.
+
+mod attribution;
+mod evidence;
+pub mod glossary;
+pub mod rules;
+mod selection;
+pub mod views;
+pub mod words;
+
+pub use attribution::{Border, Place, Via};
+pub use selection::{Filter, Selection, Span};
+
+#[derive(Debug, thiserror::Error)]
+pub enum AnalysisError {
+    #[error("--from {from} is not before --to {to}; give a range such as --from 1 --to 2.5")]
+    BackwardRange { from: f64, to: f64 },
+    #[error("--from {from} is past the end of the run, which lasted {duration:.2} s; give an earlier time")]
+    PastTheEnd { from: f64, duration: f64 },
+    #[error("no thread has the id or name `{wanted}`; the busiest are {known}")]
+    NoSuchThread { wanted: String, known: String },
+    #[error("no function named `{wanted}` was seen running; the hottest are {known}")]
+    NoSuchFunction { wanted: String, known: String },
+    #[error("this result has no event named `{wanted}`; its events are {known}")]
+    NoSuchEvent { wanted: String, known: String },
+}

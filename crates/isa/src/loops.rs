@@ -41,7 +41,8 @@ impl LoopForest {
         }
         let graph = control_flow(code);
         let dominators = simple_fast(&graph, NodeIndex::new(0));
-        let mut found: Vec<_> = graph.node_indices().filter_map(|node| natural_loop(&graph, &dominators, node)).collect();
+        let mut found: Vec<_> =
+            graph.node_indices().filter_map(|node| natural_loop(&graph, &dominators, node)).collect();
         found.sort_by_key(|body| std::cmp::Reverse(body.blocks.len()));
 
         let mut innermost = vec![None; graph.node_count()];
@@ -79,7 +80,8 @@ fn control_flow(code: &[Outline]) -> Graph {
         Flow::Conditional(target) | Flow::Jump(target) => code.binary_search_by_key(&target, |to| to.address).ok(),
         _ => None,
     };
-    let falls_through = |at: &Outline| !matches!(at.flow, Flow::Jump(_) | Flow::IndirectJump | Flow::Return | Flow::Trap);
+    let falls_through =
+        |at: &Outline| !matches!(at.flow, Flow::Jump(_) | Flow::IndirectJump | Flow::Return | Flow::Trap);
 
     let mut leads = vec![false; code.len() + 1];
     let mut in_padding = false;
@@ -103,7 +105,8 @@ fn control_flow(code: &[Outline]) -> Graph {
     for node in graph.node_indices() {
         let span = graph[node].clone();
         let last = &code[span.end - 1];
-        let filler = span.start > 0 && !falls_through(&code[span.start - 1]) && code[span.clone()].iter().all(|at| at.padding);
+        let filler =
+            span.start > 0 && !falls_through(&code[span.start - 1]) && code[span.clone()].iter().all(|at| at.padding);
         let next = node_at(span.end).filter(|_| falls_through(last) && !filler);
         for successor in next.into_iter().chain(target_of(last).and_then(node_at)) {
             graph.add_edge(node, successor, ());

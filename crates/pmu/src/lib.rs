@@ -1,0 +1,8 @@
+//! The kernel's perf_event interface: time samples with stacks, and the mappings that give them meaning.
+
+mod record;
+mod ring;
+mod sampler;
+
+pub use record::Record;
+pub use sampler::{Sampler, SamplerError};

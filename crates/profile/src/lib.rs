@@ -1,0 +1,16 @@
+//! The one data model, between every source of evidence and every view, and its SQLite file.
+//!
+//! A profile is a list of additive [`Cell`]s and the tables that they point into. It knows no source of evidence.
+
+mod builder;
+mod file;
+pub mod metrics;
+mod model;
+mod run;
+mod schema;
+mod validate;
+
+pub use builder::Builder;
+pub use file::{Destination, FORMAT_VERSION, FileError};
+pub use model::*;
+pub use run::{Clock, Figure, Limitation, Run, System};

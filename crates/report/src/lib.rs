@@ -1,0 +1,67 @@
+//! Writes views as text, JSON and CSV. It computes nothing.
+
+mod csv;
+pub mod text;
+mod views;
+
+use serde::Serialize;
+use serde_json::Value;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Format {
+    /// With ANSI styles, which the caller strips where they are not wanted.
+    Text,
+    Json,
+    Csv,
+}
+
+/// Something that can be printed. Its JSON is its fields.
+pub trait View: Serialize {
+    /// How many rows text shows unless told otherwise. JSON and CSV show all.
+    const TEXT_ROWS: usize;
+
+    /// How many rows to show, if the user asked for `top`.
+    fn rows(format: Format, top: Option<usize>) -> usize {
+        top.unwrap_or(if format == Format::Text { Self::TEXT_ROWS } else { usize::MAX })
+    }
+
+    /// Keeps the first `rows` rows, and gives how many it dropped.
+    fn truncate(&mut self, rows: usize) -> usize;
+
+    fn text(&self) -> String;
+
+    /// The CSV's columns. A dot leads into a nested field.
+    fn columns(&self) -> &'static [&'static str];
+
+    /// The CSV's rows.
+    fn records(&self) -> Vec<Value>;
+}
+
+pub fn render<V: View>(mut view: V, format: Format, top: Option<usize>) -> String {
+    let dropped = view.truncate(V::rows(format, top));
+    match format {
+        Format::Text if dropped > 0 => format!(
+            "{}{}\n",
+            view.text(),
+            text::dim(&format!("{dropped} more are not shown; `stallscope report` takes --top N."))
+        ),
+        Format::Text => view.text(),
+        Format::Json => serde_json::to_string_pretty(&view).expect("views have string keys") + "\n",
+        Format::Csv => csv::write(view.columns(), &view.records()),
+    }
+}
+
+fn values<T: Serialize>(rows: &[T]) -> Vec<Value> {
+    rows.iter().map(|row| serde_json::to_value(row).expect("views have string keys")).collect()
+}
+
+/// Keeps the first `most` of `rows`, and gives how many it dropped.
+fn keep<T>(rows: &mut Vec<T>, most: usize) -> usize {
+    rows.drain(most.min(rows.len())..).count()
+}
+
+/// CSV has no heading, so each row says what its figures rest on.
+fn with_basis(mut records: Vec<Value>, basis: stallscope_profile::Basis) -> Vec<Value> {
+    records.iter_mut().for_each(|record| record["basis"] = basis.name().into());
+    records
+}

@@ -1,6 +1,7 @@
 //! Instructions in the form in which the core runs them: decoded once, and looked up in the CPU's table once.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 use stallscope_isa::{Access, AccessKind, Flow, Form, Instruction, Kind, Register};
@@ -51,8 +52,9 @@ pub struct Prepared {
     pub(crate) repeats: bool,
 }
 
+#[derive(Clone)]
 pub struct Code {
-    table: Table,
+    table: Arc<Table>,
     repeat_cycles: u32,
     timings: FxHashMap<Form, Option<Timing>>,
     /// What an instruction without a row costs: the same as an addition.
@@ -68,22 +70,18 @@ pub struct Code {
 
 impl Code {
     pub fn new(cpu: &Cpu) -> Result<Self, CpuError> {
-        let table = cpu.table()?;
-        let default = table.get("default").cloned().ok_or_else(|| CpuError::Invalid("no table has a `default` row".into()))?;
+        let table = Arc::new(cpu.table()?);
+        let default =
+            table.get("default").cloned().ok_or_else(|| CpuError::Invalid("no table has a `default` row".into()))?;
         let (timings, sets, ops, usage, accesses, load_usage, store_usage) = Default::default();
         let repeat_cycles = cpu.core.repeat_cycles;
-        let mut code = Self { table, repeat_cycles, timings, default, sets, ops, usage, accesses, load_usage, store_usage };
-        let mut named = |set: &str| code.table.port_set(set).map(|ports| code.usage_of(ports, 1)).map_err(CpuError::Invalid);
+        let mut code =
+            Self { table, repeat_cycles, timings, default, sets, ops, usage, accesses, load_usage, store_usage };
+        let mut named =
+            |set: &str| code.table.port_set(set).map(|ports| code.usage_of(ports, 1)).map_err(CpuError::Invalid);
         let load_usage = [named(&cpu.core.load_ports)?, named(&cpu.core.vector_load_ports)?];
         let store_usage = [named(&cpu.core.store_ports)?, named(&cpu.core.vector_store_ports)?];
         Ok(Self { load_usage, store_usage, ..code })
-    }
-
-    /// Forgets every prepared block.
-    pub fn clear(&mut self) {
-        self.ops.clear();
-        self.usage.clear();
-        self.accesses.clear();
     }
 
     fn usage_of(&mut self, ports: Ports, count: u8) -> Usage {
@@ -122,7 +120,8 @@ impl Code {
         }
         let mut repeats = false;
         for instruction in block.iter().filter(|instruction| instruction.kind == Kind::Repeat) {
-            let accesses = self.add_accesses(instruction.accesses.iter().map(|access| Access { bytes: LINE_BYTES as u16, ..*access }));
+            let accesses = self
+                .add_accesses(instruction.accesses.iter().map(|access| Access { bytes: LINE_BYTES as u16, ..*access }));
             self.ops.push(Op {
                 reads: [NEVER_WRITTEN; 4],
                 address_reads: [NEVER_WRITTEN; 2],
@@ -151,7 +150,9 @@ impl Code {
         let timing = match instruction.kind {
             Kind::Nop | Kind::Move | Kind::ZeroIdiom => free,
             Kind::Atomic => Timing { slots: 4, ..free },
-            Kind::Repeat => Timing { slots: self.repeat_cycles.min(60) as u8, latency: self.repeat_cycles as u16, ..free },
+            Kind::Repeat => {
+                Timing { slots: self.repeat_cycles.min(60) as u8, latency: self.repeat_cycles as u16, ..free }
+            }
             _ => self.timing(instruction.form).cloned().unwrap_or_else(|| self.default.clone()),
         };
         let divider = if instruction.kind == Kind::IntegerDivide { INTEGER_DIVIDER } else { FLOAT_DIVIDER };

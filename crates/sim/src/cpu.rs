@@ -155,9 +155,10 @@ impl Cpu {
     }
 
     pub fn named(name: &str) -> Result<Self, CpuError> {
-        Self::built_in()
-            .find(|cpu| cpu.name.eq_ignore_ascii_case(name))
-            .ok_or_else(|| CpuError::Unknown { name: name.into(), known: Self::built_in().map(|cpu| cpu.name).collect() })
+        Self::built_in().find(|cpu| cpu.name.eq_ignore_ascii_case(name)).ok_or_else(|| CpuError::Unknown {
+            name: name.into(),
+            known: Self::built_in().map(|cpu| cpu.name).collect(),
+        })
     }
 
     pub fn parse(text: &str) -> Result<Self, CpuError> {
@@ -169,7 +170,8 @@ impl Cpu {
         let mut table = Table::new(&self.core.ports, &self.core.port_aliases);
         for name in &self.tables {
             let text = TABLES.iter().find(|(known, _)| known == name).map(|(_, text)| text);
-            let text = text.ok_or_else(|| CpuError::Invalid(format!("there is no instruction table named `{name}`")))?;
+            let text =
+                text.ok_or_else(|| CpuError::Invalid(format!("there is no instruction table named `{name}`")))?;
             table.add(text).map_err(|problem| CpuError::Invalid(format!("table `{name}`, {problem}")))?;
         }
         Ok(table)

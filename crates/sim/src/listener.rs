@@ -4,7 +4,7 @@
 pub type Site = u32;
 
 /// What an issue slot was spent on.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Stall {
     #[default]
     Retiring,
@@ -47,7 +47,7 @@ impl Stall {
     ];
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Event {
     /// A line came into the L1 data cache, on demand or by a prefetch that this instruction set off.
     L1Refill,
@@ -55,6 +55,8 @@ pub enum Event {
     LastLevelMiss,
     TlbWalk,
     Mispredict,
+    /// One of those that was of an indirect jump or call.
+    IndirectMispredict,
     /// A refill of a line that an L1 of the same size would have kept, had it more ways.
     L1Conflict,
     /// The same for a line that missed L2.
@@ -71,11 +73,12 @@ pub enum Event {
 }
 
 impl Event {
-    pub const ALL: [Self; 11] = [
+    pub const ALL: [Self; 12] = [
         Self::L1Refill,
         Self::LastLevelMiss,
         Self::TlbWalk,
         Self::Mispredict,
+        Self::IndirectMispredict,
         Self::L1Conflict,
         Self::L2Conflict,
         Self::Chased,

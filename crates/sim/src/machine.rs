@@ -47,7 +47,14 @@ impl Machine {
         self.memory.layout = layout;
     }
 
-    pub fn observe(&mut self, code: &Code, window: &Window, span: Span, outcomes: &mut Outcomes, listener: &mut impl Listener) {
+    pub fn observe(
+        &mut self,
+        code: &Code,
+        window: &Window,
+        span: Span,
+        outcomes: &mut Outcomes,
+        listener: &mut impl Listener,
+    ) {
         outcomes.start = span.start;
         outcomes.steps.clear();
         outcomes.accesses.clear();

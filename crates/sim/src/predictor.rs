@@ -108,7 +108,8 @@ impl Predictor {
         base.useful = 1;
 
         let places = self.folded.map(|history| index_and_tag(address ^ history, self.mask));
-        let mut hits = (0..HISTORIES.len()).rev().filter(|&table| self.directions[table][places[table].0].tag == places[table].1);
+        let mut hits =
+            (0..HISTORIES.len()).rev().filter(|&table| self.directions[table][places[table].0].tag == places[table].1);
         let (provider, second) = (hits.next(), hits.next());
         let alternative = second.map_or(base.counter, |table| self.directions[table][places[table].0].counter) >= 0;
         let (prediction, provided) = match provider {
@@ -140,8 +141,10 @@ impl Predictor {
     }
 
     fn target(&mut self, address: u64, target: u32) -> bool {
-        let places = [0, self.folded[0], self.folded[1], self.folded[2]].map(|history| index_and_tag(address ^ history, self.mask));
-        let provider = (0..places.len()).rev().find(|&table| self.targets[table][places[table].0].tag == places[table].1);
+        let places = [0, self.folded[0], self.folded[1], self.folded[2]]
+            .map(|history| index_and_tag(address ^ history, self.mask));
+        let provider =
+            (0..places.len()).rev().find(|&table| self.targets[table][places[table].0].tag == places[table].1);
         let mut right = true;
         if let Some(table) = provider {
             let entry = &mut self.targets[table][places[table].0];

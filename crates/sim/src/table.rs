@@ -49,7 +49,12 @@ impl Table {
             Ok((self.port_set(set)?, number(count)?))
         };
         let ports = ports.split('+').filter(|&part| part != "-").map(usage).collect::<Result<_, String>>()?;
-        self.timings.push(Timing { slots: number(slots)?, latency: number(latency)?, ports, divider: number(divider)? });
+        self.timings.push(Timing {
+            slots: number(slots)?,
+            latency: number(latency)?,
+            ports,
+            divider: number(divider)?,
+        });
         for mnemonic in mnemonics.split(' ') {
             for operands in forms.split(' ') {
                 let name = if operands == "-" { mnemonic.into() } else { [mnemonic, operands].join(" ") };
@@ -74,5 +79,9 @@ impl Table {
 }
 
 fn number<T: std::str::FromStr + Default>(field: &str) -> Result<T, String> {
-    if field == "-" { Ok(T::default()) } else { field.parse().map_err(|_| format!("`{field}` is not a number in range")) }
+    if field == "-" {
+        Ok(T::default())
+    } else {
+        field.parse().map_err(|_| format!("`{field}` is not a number in range"))
+    }
 }

@@ -224,7 +224,8 @@ fn a_repeated_store_touches_each_line() {
 /// A loop that skips an instruction when `skips` says so.
 fn branching(mut skips: impl FnMut(u64) -> bool) -> Bench {
     let mut bench = Bench::new("zen3", 40_000);
-    let pieces: [(&[u8], u64); 3] = [(&[0x85, 0xdb, 0x74, 0x02], 0), (&[0xff, 0xc0], 4), (&[0x48, 0xff, 0xcf, 0x75, 0xf5], 6)];
+    let pieces: [(&[u8], u64); 3] =
+        [(&[0x85, 0xdb, 0x74, 0x02], 0), (&[0xff, 0xc0], 4), (&[0x48, 0xff, 0xcf, 0x75, 0xf5], 6)];
     let blocks = pieces.map(|(bytes, offset)| Architecture::X86_64.decode(bytes, CODE + offset));
     let prepared = blocks.each_ref().map(|block| bench.code.prepare(block));
     for iteration in 0..40_000 {

@@ -132,7 +132,14 @@ impl Window {
 
     /// Each line that a repeated instruction handles becomes a step of its own.
     #[cold]
-    fn push_with_repeats(&mut self, prepared: Prepared, block: &[Instruction], count: usize, mut words: &[u64], site: Site) {
+    fn push_with_repeats(
+        &mut self,
+        prepared: Prepared,
+        block: &[Instruction],
+        count: usize,
+        mut words: &[u64],
+        site: Site,
+    ) {
         let mut line_op = prepared.first_op + block.len() as u32;
         let mut done = 0;
         for piece in block[..count].split_inclusive(|instruction| instruction.kind == Kind::Repeat) {
@@ -143,12 +150,23 @@ impl Window {
             self.push_plain(prepared.first_op + done, piece, plain, site + done);
             done += piece.len() as u32;
             let (Some(repeat), [starts @ .., before, after]) = (repeat, logged) else { continue };
-            let bytes = before.saturating_sub(*after).saturating_mul(repeat.accesses.first().map_or(0, |access| access.bytes.into()));
+            let bytes = before
+                .saturating_sub(*after)
+                .saturating_mul(repeat.accesses.first().map_or(0, |access| access.bytes.into()));
             for line in 0..bytes.div_ceil(LINE_BYTES).min(MAX_REPEAT_LINES) {
                 let first_address = self.addresses.len() as u32;
                 let (address, site) = (repeat.address, site + done - 1);
-                self.steps.push(Step { address, first_op: line_op, site, first_address, bytes: repeat.length.into(), count: 1, branch: Branch::None });
-                self.addresses.extend(starts.iter().map(|start| (start & !(LINE_BYTES - 1)).wrapping_add(line * LINE_BYTES)));
+                self.steps.push(Step {
+                    address,
+                    first_op: line_op,
+                    site,
+                    first_address,
+                    bytes: repeat.length.into(),
+                    count: 1,
+                    branch: Branch::None,
+                });
+                self.addresses
+                    .extend(starts.iter().map(|start| (start & !(LINE_BYTES - 1)).wrapping_add(line * LINE_BYTES)));
             }
             line_op += 1;
         }

@@ -1,1 +1,54 @@
-fn main(){}
+//! The command line. This is the only crate that prints or exits.
+
+mod commands;
+mod exit;
+mod output;
+mod results;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+use commands::{calibrate, demo, doctor, explain, list, report, run};
+
+/// Tells you why a program stalls the processor, on which line, what to change, and how much that would gain
+#[derive(Parser)]
+#[command(name = "stallscope", version, after_help = "Start with: stallscope run -- ./program")]
+enum Command {
+    /// Profile a program, then print the top advice
+    Run(run::Arguments),
+    /// Print one view of a result
+    Report(report::Arguments),
+    /// Say what a rule, cause, event or metric means, with its formula
+    Explain(explain::Arguments),
+    /// List the CPU models, events, groups of events or rules
+    List(list::Arguments),
+    /// Say what this machine allows, and the command that fixes each lack
+    Doctor,
+    /// Measure this machine's clock, caches and TLB again
+    Calibrate,
+    /// Profile a small built-in program
+    Demo(demo::Arguments),
+}
+
+fn main() -> ExitCode {
+    // `run` exits as its program did, so its own failures need a code that programs do not use.
+    let failure =
+        if std::env::args_os().nth(1).is_some_and(|word| word == "run") { exit::RUN_FAILED } else { exit::BAD_INPUT };
+    let outcome = match Command::try_parse() {
+        Ok(Command::Run(arguments)) => run::run(&arguments),
+        Ok(Command::Report(arguments)) => report::run(&arguments),
+        Ok(Command::Explain(arguments)) => explain::run(&arguments),
+        Ok(Command::List(arguments)) => list::run(&arguments),
+        Ok(Command::Doctor) => doctor::run(),
+        Ok(Command::Calibrate) => calibrate::run(),
+        Ok(Command::Demo(arguments)) => demo::run(&arguments),
+        Err(usage) => {
+            let _ = usage.print();
+            Ok(if usage.use_stderr() { failure.into() } else { ExitCode::SUCCESS })
+        }
+    };
+    outcome.unwrap_or_else(|error| {
+        output::error(&format!("{error:#}"));
+        error.downcast_ref::<exit::CannotExecute>().map_or(failure, exit::CannotExecute::code).into()
+    })
+}

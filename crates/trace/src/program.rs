@@ -52,7 +52,12 @@ pub struct Program {
 #[derive(Clone, Copy, Debug)]
 pub enum Event<'a> {
     /// The first `count` instructions of `block` ran, and logged `words`.
-    Ran { id: BlockId, block: &'a Block, count: usize, words: &'a [u64] },
+    Ran {
+        id: BlockId,
+        block: &'a Block,
+        count: usize,
+        words: &'a [u64],
+    },
     Gap,
 }
 

@@ -25,7 +25,8 @@ impl Alarm {
         // SAFETY: the handler does nothing. Without SA_RESTART, it interrupts the wait.
         unsafe { sigaction(SIGNAL, &SigAction::new(SigHandler::Handler(wake), SaFlags::empty(), SigSet::empty())) }?;
         SigSet::from(SIGNAL).thread_unblock()?;
-        let notify = SigevNotify::SigevThreadId { signal: SIGNAL, thread_id: nix::unistd::gettid().as_raw(), si_value: 0 };
+        let notify =
+            SigevNotify::SigevThreadId { signal: SIGNAL, thread_id: nix::unistd::gettid().as_raw(), si_value: 0 };
         Ok(Self { timer: Timer::new(ClockId::CLOCK_MONOTONIC, SigEvent::new(notify))?, deadline: None })
     }
 

@@ -88,6 +88,7 @@ impl CodeMemory for Arena {
     fn publish(&mut self, offset: u32, value: u32) {
         assert!(offset.is_multiple_of(4) && offset < CODE_BYTES);
         // SAFETY: the field is aligned and inside the mapping.
-        unsafe { AtomicU32::from_ptr(self.map.as_mut_ptr().add(offset as usize).cast()) }.store(value, Ordering::Release);
+        unsafe { AtomicU32::from_ptr(self.map.as_mut_ptr().add(offset as usize).cast()) }
+            .store(value, Ordering::Release);
     }
 }

@@ -115,7 +115,8 @@ impl Session<'_> {
         let mut chosen: Vec<(Tid, usize)> = Vec::new();
         let mut process = None;
         for (&tid, thread) in after.chain(self.threads.range(..=self.last_traced)) {
-            let eligible = process.is_none_or(|pid| pid == thread.pid) && self.images.get(&thread.pid).is_some_and(|image| !image.barred);
+            let eligible = process.is_none_or(|pid| pid == thread.pid)
+                && self.images.get(&thread.pid).is_some_and(|image| !image.barred);
             if let Some(cpu) = eligible.then(|| ThreadProbe::new(thread.pid, tid).running_on()).flatten() {
                 process = Some(thread.pid);
                 chosen.push((tid, cpu));
@@ -135,12 +136,14 @@ impl Session<'_> {
         if let Some(image) = process.and_then(|pid| self.images.get_mut(&pid)) {
             image.suspect = true;
         }
-        self.burst = Some(Burst { budget, start: time, members: chosen.len(), report: BurstReport::default(), affinity });
+        self.burst =
+            Some(Burst { budget, start: time, members: chosen.len(), report: BurstReport::default(), affinity });
     }
 
     /// Ends every thread's part: at once if it is in native code, and otherwise at the stop that this asks for.
     pub fn recall_all(&mut self) {
-        let traced: Vec<Tid> = self.threads.iter().filter(|(_, thread)| thread.part.is_some()).map(|(&tid, _)| tid).collect();
+        let traced: Vec<Tid> =
+            self.threads.iter().filter(|(_, thread)| thread.part.is_some()).map(|(&tid, _)| tid).collect();
         for tid in traced {
             let parked = self.parked.contains(&tid);
             match self.part(tid) {
@@ -176,7 +179,7 @@ impl Session<'_> {
             Some(obstacle) => obstacle,
             None if image.has_arena() => return true,
             None => match image.set_up(tid, regs) {
-                Ok(range) => return (self.observer.event(Event::Arena { pid, range }), true).1,
+                Ok(()) => return true,
                 Err(error) if error.raw_os_error() == Some(libc::ESRCH) => return false,
                 Err(error) => Obstacle::NoArena(error.to_string()),
             },

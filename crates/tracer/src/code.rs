@@ -69,7 +69,8 @@ impl Pages {
         const BATCH: usize = 32;
         let mut buffer = vec![0; BATCH * PAGE + OVERHANG];
         for run in trusted.chunk_by(|a, b| a.0 + PAGE_BYTES == b.0).flat_map(|run| run.chunks(BATCH)) {
-            let remote = RemoteIoVec { base: run[0].0 as usize, len: (run.len() - 1) * PAGE + run[run.len() - 1].1.len() };
+            let remote =
+                RemoteIoVec { base: run[0].0 as usize, len: (run.len() - 1) * PAGE + run[run.len() - 1].1.len() };
             let local = IoSliceMut::new(&mut buffer[..remote.len]);
             let read = process_vm_readv(nix::unistd::Pid::from_raw(tid.0), &mut [local], &[remote]).unwrap_or(0);
             for (index, (page, copy)) in run.iter().enumerate() {

@@ -1,7 +1,6 @@
 //! One address space: moves its threads into translated code and back, and collects what they log.
 
 use std::io;
-use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -108,14 +107,14 @@ impl Image {
         self.translation.is_some()
     }
 
-    /// Has the stopped thread map the arena, and gives the addresses of its code.
-    pub fn set_up(&mut self, tid: Tid, regs: &Regs) -> io::Result<Range<u64>> {
+    /// Has the stopped thread map the arena.
+    pub fn set_up(&mut self, tid: Tid, regs: &Regs) -> io::Result<()> {
         self.refresh_map(tid, regs.rip, Duration::ZERO);
         let (pid, map) = (self.pid, self.map.clone());
         let arena = inject::map_arena(pid, tid, regs, self.memory(tid)?, &map)?;
-        let code = arena.code();
-        self.translation = Some(Translation { arena, cache: Cache::new(arena::CODE_BYTES), pages: Pages::default(), full: false });
-        Ok(code)
+        self.translation =
+            Some(Translation { arena, cache: Cache::new(arena::CODE_BYTES), pages: Pages::default(), full: false });
+        Ok(())
     }
 
     /// Whether the system call in `regs` may change code that was translated.
@@ -124,7 +123,9 @@ impl Image {
             self.translation.as_ref().is_some_and(|it| it.pages.any_within(start..start.saturating_add(regs.rsi)))
         };
         match regs.orig_rax as i64 {
-            libc::SYS_mmap | libc::SYS_munmap | libc::SYS_mprotect | libc::SYS_pkey_mprotect | libc::SYS_madvise => touches(regs.rdi),
+            libc::SYS_mmap | libc::SYS_munmap | libc::SYS_mprotect | libc::SYS_pkey_mprotect | libc::SYS_madvise => {
+                touches(regs.rdi)
+            }
             libc::SYS_mremap => touches(regs.rdi) || touches(regs.r8),
             libc::SYS_shmdt => true,
             _ => false,

@@ -60,7 +60,10 @@ fn checked(result: u64) -> io::Result<u64> {
 
 /// How many bytes at the end of a code mapping are only there to fill its last page.
 fn padding(mapping: &Mapping, map: &MemoryMap, memory: &RemoteMemory) -> Option<u64> {
-    let first = map.iter().filter(|at| at.backing == mapping.backing && at.offset == 0 && at.range.start <= mapping.range.start).last()?;
+    let first = map
+        .iter()
+        .filter(|at| at.backing == mapping.backing && at.offset == 0 && at.range.start <= mapping.range.start)
+        .last()?;
     let mut page = vec![0u64; PAGE_BYTES as usize / 8];
     let bytes = object::pod::bytes_of_slice_mut(&mut page);
     memory.read(first.range.start, bytes);
@@ -69,11 +72,15 @@ fn padding(mapping: &Mapping, map: &MemoryMap, memory: &RemoteMemory) -> Option<
     let mapped_end = mapping.offset + (mapping.range.end - mapping.range.start);
     let used_end = match mapping.backing {
         // Programs read the vDSO's section headers, which come last.
-        Backing::Vdso => header.e_shoff(endian) + u64::from(header.e_shnum(endian)) * u64::from(header.e_shentsize(endian)),
+        Backing::Vdso => {
+            header.e_shoff(endian) + u64::from(header.e_shnum(endian)) * u64::from(header.e_shentsize(endian))
+        }
         Backing::Anonymous => return None,
         Backing::File { .. } => {
             let segments = header.program_headers(endian, &*bytes).ok()?.iter();
-            let code = segments.filter(|at| at.p_type(endian) == object::elf::PT_LOAD && at.p_flags(endian).contains(object::elf::PF_X));
+            let code = segments.filter(|at| {
+                at.p_type(endian) == object::elf::PT_LOAD && at.p_flags(endian).contains(object::elf::PF_X)
+            });
             code.map(|at| at.p_offset(endian) + at.p_memsz(endian)).max()?
         }
     };

@@ -22,7 +22,6 @@ mod session;
 mod tasks;
 
 use std::ffi::OsString;
-use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -30,6 +29,9 @@ use stallscope_process::{MemoryMap, Pid, Sample, StackSnapshot, ThreadTimes, Tid
 use stallscope_trace::Definitions;
 
 pub use launch::{LaunchError, probe};
+
+/// The start of the path under which the tracer's own code appears among a process's mappings.
+pub const ARENA_PATH: &str = "/memfd:stallscope";
 
 /// What to run, and how.
 #[derive(Clone, Debug)]
@@ -85,10 +87,16 @@ pub struct ImageId(pub u32);
 
 #[derive(Debug)]
 pub enum Event {
-    ThreadStarted { pid: Pid, tid: Tid, time: Duration },
-    ThreadEnded { tid: Tid, time: Duration, times: Option<ThreadTimes> },
-    /// Code at these addresses is the tracer's own.
-    Arena { pid: Pid, range: Range<u64> },
+    ThreadStarted {
+        pid: Pid,
+        tid: Tid,
+        time: Duration,
+    },
+    ThreadEnded {
+        tid: Tid,
+        time: Duration,
+        times: Option<ThreadTimes>,
+    },
     ImageEnded(ImageId),
     Sample(Sample, Arc<MemoryMap>),
     Chunk(Chunk),

@@ -30,7 +30,10 @@ impl Session<'_> {
         let Some(sampling) = self.sampling.as_mut().filter(|_| self.exit.is_none()) else { return Duration::MAX };
         if time >= sampling.next {
             for (&tid, thread) in &mut self.threads {
-                if thread.part.is_none() && !thread.wants_sample && ThreadProbe::new(thread.pid, tid).running_on().is_some() {
+                if thread.part.is_none()
+                    && !thread.wants_sample
+                    && ThreadProbe::new(thread.pid, tid).running_on().is_some()
+                {
                     thread.wants_sample = ptrace::interrupt(tid).is_ok();
                 }
             }
@@ -45,7 +48,8 @@ impl Session<'_> {
         if !std::mem::take(&mut thread.wants_sample) {
             return;
         }
-        let (Some(image), Some(times)) = (self.images.get_mut(&thread.pid), ThreadProbe::new(thread.pid, tid).times()) else {
+        let (Some(image), Some(times)) = (self.images.get_mut(&thread.pid), ThreadProbe::new(thread.pid, tid).times())
+        else {
             return;
         };
         image.refresh_map(tid, regs.rip, MAP_AGE);
@@ -63,7 +67,8 @@ impl Session<'_> {
     /// Keeps the time that a thread spent in a burst out of its next sample.
     pub fn skip_burst_time(&mut self, tid: Tid) {
         if let Some(thread) = self.threads.get_mut(&tid).filter(|_| self.sampling.is_some()) {
-            thread.sampled_cpu = ThreadProbe::new(thread.pid, tid).times().map_or(thread.sampled_cpu, |times| times.cpu);
+            thread.sampled_cpu =
+                ThreadProbe::new(thread.pid, tid).times().map_or(thread.sampled_cpu, |times| times.cpu);
         }
     }
 }

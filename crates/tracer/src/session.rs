@@ -59,10 +59,17 @@ pub fn run(job: &Job, observer: &mut dyn Observer) -> Result<Exit, LaunchError> 
     let root = child.pid;
     let seized = ptrace::seize(root.leader());
     let ready = Alarm::new().and_then(|alarm| Ok((alarm, job.forward_signals.then(Forwarder::new).transpose()?)));
-    let (preparation, (mut alarm, forwarder)) = match (observer.prepare(root, seized.as_ref().copied()), ready) {
-        (Preparation::Abandon, _) => return Err((child.abandon(), LaunchError::Abandoned).1),
-        (_, Err(error)) => return Err((child.abandon(), LaunchError::System(error)).1),
-        (preparation, Ok(ready)) => (preparation, ready),
+    let ready =
+        ready.map_err(LaunchError::System).and_then(|ready| match observer.prepare(root, seized.as_ref().copied()) {
+            Preparation::Abandon => Err(LaunchError::Abandoned),
+            preparation => Ok((preparation, ready)),
+        });
+    let (preparation, (mut alarm, forwarder)) = match ready {
+        Ok(ready) => ready,
+        Err(error) => {
+            child.abandon();
+            return Err(error);
+        }
     };
     let mut session = Session {
         observer,
@@ -143,7 +150,8 @@ impl Session<'_> {
     fn stopped(&mut self, tid: Tid, stop: Stop) -> io::Result<()> {
         let mut regs = ptrace::regs(tid)?;
         let signal = if let Stop::Signal(signal) = stop { signal } else { 0 };
-        if let Some(forwarder) = self.forwarder.as_mut().filter(|_| signal != 0 && self.threads[&tid].pid == self.root) {
+        if let Some(forwarder) = self.forwarder.as_mut().filter(|_| signal != 0 && self.threads[&tid].pid == self.root)
+        {
             forwarder.saw_delivery(signal, now());
         }
         if self.is_translated(tid) {

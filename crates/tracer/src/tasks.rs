@@ -70,7 +70,8 @@ impl Session<'_> {
         if former != tid {
             self.forget(former);
         }
-        let others: Vec<Tid> = self.threads.iter().filter(|(_, thread)| thread.pid == pid).map(|(&tid, _)| tid).collect();
+        let others: Vec<Tid> =
+            self.threads.iter().filter(|(_, thread)| thread.pid == pid).map(|(&tid, _)| tid).collect();
         others.into_iter().for_each(|other| self.finish(other));
         self.end_image(pid);
         self.add_image(pid);

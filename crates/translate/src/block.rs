@@ -53,7 +53,8 @@ impl<'a> Block<'a> {
             }
             let info = factory.info(&raw);
             let named = info.used_registers().iter().map(|used| used.register());
-            let mut needs = named.chain([raw.memory_base(), raw.memory_index()]).fold(0, |mask, register| mask | bit(register));
+            let mut needs =
+                named.chain([raw.memory_base(), raw.memory_index()]).fold(0, |mask, register| mask | bit(register));
             if raw.is_ip_rel_memory_operand() && (0..raw.op_count()).any(|at| is_high_byte(raw.op_register(at))) {
                 // Its operand will go through the scratch register, and `ah` and its kin rule out a REX prefix.
                 needs |= 0xff00;

@@ -91,7 +91,12 @@ impl Cache {
     }
 
     /// Finds or makes the translation of `address`.
-    pub fn enter(&mut self, address: RuntimeAddr, source: &mut impl CodeSource, memory: &mut impl CodeMemory) -> Result<Entry, CacheFull> {
+    pub fn enter(
+        &mut self,
+        address: RuntimeAddr,
+        source: &mut impl CodeSource,
+        memory: &mut impl CodeMemory,
+    ) -> Result<Entry, CacheFull> {
         let address = address.0;
         if self.capacity - self.emitter.code.here() < MAX_BLOCK_BYTES * BLOCKS_AHEAD as u32 {
             return Err(CacheFull);
@@ -173,7 +178,12 @@ impl Cache {
         memory.publish(4 * u32::from(index), comparison - MISS);
     }
 
-    fn translate_ahead(&mut self, mut pending: VecDeque<u64>, source: &mut impl CodeSource, memory: &mut impl CodeMemory) {
+    fn translate_ahead(
+        &mut self,
+        mut pending: VecDeque<u64>,
+        source: &mut impl CodeSource,
+        memory: &mut impl CodeMemory,
+    ) {
         let mut budget = BLOCKS_AHEAD - 1;
         while let Some(address) = pending.pop_front().filter(|_| budget > 0) {
             if self.entry_of(address).is_none() && self.translate(address, source, memory, &mut pending).is_ok() {
@@ -183,7 +193,13 @@ impl Cache {
     }
 
     /// Translates one block, and queues those that may follow it.
-    fn translate(&mut self, address: u64, source: &mut impl CodeSource, memory: &mut impl CodeMemory, pending: &mut VecDeque<u64>) -> Result<(), Obstacle> {
+    fn translate(
+        &mut self,
+        address: u64,
+        source: &mut impl CodeSource,
+        memory: &mut impl CodeMemory,
+        pending: &mut VecDeque<u64>,
+    ) -> Result<(), Obstacle> {
         let code = source.fetch(address).ok_or(Obstacle::Unsupported)?;
         let block = Block::scan(address, code, &mut self.factory)?;
         let stub = self.target(address).stub;

@@ -43,7 +43,12 @@ pub struct Recovered {
     pub unfinished: Unfinished,
 }
 
-pub fn recover(points: &[Point], offset: u32, registers: &mut Registers, read_slot: impl Fn(u32) -> u64) -> Option<Recovered> {
+pub fn recover(
+    points: &[Point],
+    offset: u32,
+    registers: &mut Registers,
+    read_slot: impl Fn(u32) -> u64,
+) -> Option<Recovered> {
     let point = points[..points.partition_point(|point| point.offset <= offset)].last()?;
     for (number, value) in (0..).zip(registers) {
         if point.borrowed & 1 << number != 0 {

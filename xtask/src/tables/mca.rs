@@ -33,7 +33,8 @@ pub struct Row {
 impl Llvm {
     pub fn find() -> Result<Self> {
         let find = |tool: &str| {
-            which::which(format!("{tool}-{VERSION}")).with_context(|| format!("{tool}-{VERSION} is missing: apt-get install llvm-{VERSION}"))
+            which::which(format!("{tool}-{VERSION}"))
+                .with_context(|| format!("{tool}-{VERSION} is missing: apt-get install llvm-{VERSION}"))
         };
         Ok(Self { mc: find("llvm-mc")?, mca: find("llvm-mca")? })
     }
@@ -44,12 +45,20 @@ impl Llvm {
         let input: String = samples.iter().map(|sample| format!("[{}]\n{MARK_BYTES}\n", hex(sample))).collect();
         let output = pipe(Command::new(&self.mc).args(["--disassemble", "--triple=x86_64"]), &input)?;
         let lines: Vec<&str> = output.lines().map(str::trim).filter(|line| !line.starts_with(['.', '#'])).collect();
-        Ok(pair(samples, &lines)?.into_iter().map(|(sample, line)| (sample, line.split('#').next().unwrap_or(line).to_owned())).collect())
+        Ok(pair(samples, &lines)?
+            .into_iter()
+            .map(|(sample, line)| (sample, line.split('#').next().unwrap_or(line).to_owned()))
+            .collect())
     }
 
     pub fn time(&self, cpu: &str, samples: &[(Sample, String)]) -> Result<BTreeMap<String, Row>> {
         let input: String = samples.iter().map(|(_, text)| format!("{text}\n{MARK}\n")).collect();
-        let options = ["-mtriple=x86_64", "-instruction-tables=full", "-resource-pressure=false", "-skip-unsupported-instructions=any"];
+        let options = [
+            "-mtriple=x86_64",
+            "-instruction-tables=full",
+            "-resource-pressure=false",
+            "-skip-unsupported-instructions=any",
+        ];
         let output = pipe(Command::new(&self.mca).args(options).arg(format!("-mcpu={cpu}")), &input)?;
         let (resources, instructions) = output.split_once("Instructions:\n").context("llvm-mca printed no table")?;
         let groups = groups(resources);
@@ -63,11 +72,15 @@ impl Llvm {
             }
         }
         // Its latency with a memory operand is rougher than with a register, so take the register form's.
-        let forms: Vec<String> = rows.keys().filter(|form| form.ends_with('m') || form.contains("m,")).cloned().collect();
+        let forms: Vec<String> =
+            rows.keys().filter(|form| form.ends_with('m') || form.contains("m,")).cloned().collect();
         for form in forms {
             let Some((mnemonic, operands)) = form.split_once(' ') else { continue };
-            let widths = operands.split(',').filter(|&operand| !matches!(operand, "m" | "i" | "cl")).chain(["r64", "x", "y"]);
-            let twin = widths.map(|width| format!("{mnemonic} {}", operands.replace('m', width))).find_map(|twin| rows.get(&twin));
+            let widths =
+                operands.split(',').filter(|&operand| !matches!(operand, "m" | "i" | "cl")).chain(["r64", "x", "y"]);
+            let twin = widths
+                .map(|width| format!("{mnemonic} {}", operands.replace('m', width)))
+                .find_map(|twin| rows.get(&twin));
             if let Some(latency) = twin.map(|twin| twin.latency) {
                 rows.entry(form).and_modify(|row| row.latency = latency);
             }
@@ -89,14 +102,20 @@ fn pipe(command: &mut Command, input: &str) -> Result<String> {
 fn pair<'a>(samples: Vec<Sample>, lines: &[&'a str]) -> Result<Vec<(Sample, &'a str)>> {
     let pieces: Vec<&[&str]> = lines.split(|line| line.contains(MARK)).collect();
     ensure!(pieces.len() == samples.len() + 1, "{} marks came back for {} samples", pieces.len() - 1, samples.len());
-    Ok(samples.into_iter().zip(pieces).filter(|(_, piece)| piece.len() == 1).map(|(sample, piece)| (sample, piece[0])).collect())
+    Ok(samples
+        .into_iter()
+        .zip(pieces)
+        .filter(|(_, piece)| piece.len() == 1)
+        .map(|(sample, piece)| (sample, piece[0]))
+        .collect())
 }
 
 /// Reads lines such as `[8]  - Zn3ALU03:2  Zn3ALU0, Zn3ALU3`. A single unit is a group of itself.
 fn groups(resources: &str) -> BTreeMap<String, Vec<String>> {
     let group = |line: &str| {
         let (name, rest) = line.split_once("- ")?.1.split_once(':')?;
-        let mut units: Vec<String> = rest.split([' ', ',']).skip(1).filter(|unit| !unit.is_empty()).map(String::from).collect();
+        let mut units: Vec<String> =
+            rest.split([' ', ',']).skip(1).filter(|unit| !unit.is_empty()).map(String::from).collect();
         if units.is_empty() {
             units.push(name.into());
         }
@@ -126,7 +145,11 @@ fn row(sample: Sample, line: &str, groups: &BTreeMap<String, Vec<String>>) -> Op
     listed.sort_by_key(|(units, _)| units.len());
     let mut usage: Vec<(Vec<String>, u32)> = Vec::new();
     for (units, cycles) in listed {
-        let inside: u32 = usage.iter().filter(|(inner, _)| inner.iter().all(|unit| units.contains(unit))).map(|(_, cycles)| cycles).sum();
+        let inside: u32 = usage
+            .iter()
+            .filter(|(inner, _)| inner.iter().all(|unit| units.contains(unit)))
+            .map(|(_, cycles)| cycles)
+            .sum();
         if cycles > inside {
             usage.push((units.clone(), cycles - inside));
         }

@@ -19,11 +19,18 @@ pub struct Sample {
 /// Where several encodings share a form, the first stands for it: legacy before VEX before EVEX. The short encodings
 /// that imply the accumulator come last, and the widest memory operand first.
 pub fn all() -> Vec<Sample> {
-    let mut codes: Vec<Code> = Code::values().filter(|code| code.op_code().is_instruction() && code.op_code().mode64()).collect();
+    let mut codes: Vec<Code> =
+        Code::values().filter(|code| code.op_code().is_instruction() && code.op_code().mode64()).collect();
     codes.sort_by_key(|code| {
         let info = code.op_code();
-        let implied = info.op_kinds().iter().any(|kind| matches!(kind, Operand::al | Operand::ax | Operand::eax | Operand::rax | Operand::imm8_const_1));
-        (info.encoding() as u8, implied, std::cmp::Reverse(if info.encoding() as u8 == 0 { info.memory_size().size() } else { 0 }))
+        let implied = info.op_kinds().iter().any(|kind| {
+            matches!(kind, Operand::al | Operand::ax | Operand::eax | Operand::rax | Operand::imm8_const_1)
+        });
+        (
+            info.encoding() as u8,
+            implied,
+            std::cmp::Reverse(if info.encoding() as u8 == 0 { info.memory_size().size() } else { 0 }),
+        )
     });
     let mut samples = BTreeMap::new();
     for sample in codes.into_iter().flat_map(|code| [sample(code, false), sample(code, true)]).flatten() {

@@ -19,7 +19,13 @@ pub(crate) fn form_name(id: u16) -> String {
     if code.is_jcc_short_or_near() {
         name = "jcc".into();
     } else if code.condition_code() != ConditionCode::None && code.flow_control() == FlowControl::Next {
-        name = if name.starts_with("set") { "setcc".into() } else if name.starts_with("cmov") { "cmovcc".into() } else { name };
+        name = if name.starts_with("set") {
+            "setcc".into()
+        } else if name.starts_with("cmov") {
+            "cmovcc".into()
+        } else {
+            name
+        };
     }
     // A division's cost depends on its width, which `m` would hide.
     let memory = id & 1 == 1 && !matches!(code.mnemonic(), Mnemonic::Div | Mnemonic::Idiv);

@@ -4,10 +4,12 @@ mod form;
 mod memory;
 mod registers;
 
-use iced_x86::{Decoder, DecoderOptions, FlowControl, Formatter, InstructionInfoFactory, IntelFormatter, Mnemonic, OpKind};
+use iced_x86::{
+    Decoder, DecoderOptions, FlowControl, Formatter, InstructionInfoFactory, IntelFormatter, Mnemonic, OpKind,
+};
 
-pub use form::form_of;
 pub(crate) use form::form_name;
+pub use form::form_of;
 pub use memory::{Operand, is_repeated, operands};
 
 use crate::{Flow, Instruction, Kind, Outline};

@@ -63,7 +63,8 @@ impl MemoryUnit {
         Self {
             width: cpu.core.width.into(),
             latency: [cpu.l1d.cycles, cpu.l2.cycles, cpu.last_level.cycles, cpu.dram_cycles()].map(Cycle::from),
-            bandwidth: [1, cpu.l2.cycles_per_line, cpu.last_level.cycles_per_line, cpu.dram_cycles_per_line()].map(Pace::new),
+            bandwidth: [1, cpu.l2.cycles_per_line, cpu.last_level.cycles_per_line, cpu.dram_cycles_per_line()]
+                .map(Pace::new),
             miss_buffers: Queue::new(cpu.memory.miss_buffers),
             second_level_cycles: cpu.tlb.l2_cycles.into(),
             walk_cycles: cpu.tlb.walk_cycles.into(),
@@ -97,7 +98,11 @@ impl MemoryUnit {
         }
         let stall = [Stall::L1, Stall::L2, Stall::LastLevel, Stall::Dram][arrival.source as usize];
         let missed = filled == ready;
-        let mut delay = Delay::new(if missed { stall } else { Stall::Tlb }, if missed { arrival.site } else { request.site }, (ready - hit) * self.width);
+        let mut delay = Delay::new(
+            if missed { stall } else { Stall::Tlb },
+            if missed { arrival.site } else { request.site },
+            (ready - hit) * self.width,
+        );
         delay.tlb_share = (256 * (translated - request.issue) / (ready - hit)) as u16;
         delay.after_miss = missed && arrival.demanded;
         (ready, delay)
@@ -122,14 +127,24 @@ impl MemoryUnit {
             if into_l1 && request.chased {
                 listener.event(request.site, Event::Chased, 1);
             }
-            self.arrivals[self.last_fill as usize % ARRIVALS] = Arrival { id: self.last_fill, cycle, source, demanded, site: request.site };
+            self.arrivals[self.last_fill as usize % ARRIVALS] =
+                Arrival { id: self.last_fill, cycle, source, demanded, site: request.site };
         }
     }
 
     /// `from_cache` is what [`reach`](Self::reach) gave. Values older than `cut` count as ready.
     #[inline(always)]
-    pub fn load(&mut self, request: &Request, from_cache: (Cycle, Delay), ideal: Ideal, cut: impl Fn(Value) -> Value, listener: &mut impl Listener) -> Loaded {
-        let Some(&Store { address, bytes, value, commit }) = self.stores.find(request.address, request.bytes, request.issue) else {
+    pub fn load(
+        &mut self,
+        request: &Request,
+        from_cache: (Cycle, Delay),
+        ideal: Ideal,
+        cut: impl Fn(Value) -> Value,
+        listener: &mut impl Listener,
+    ) -> Loaded {
+        let Some(&Store { address, bytes, value, commit }) =
+            self.stores.find(request.address, request.bytes, request.issue)
+        else {
             return Loaded { ready: from_cache.0, delay: from_cache.1, forwarded: None };
         };
         let (hit, value) = (request.issue + self.latency[0], cut(value));
@@ -142,7 +157,11 @@ impl MemoryUnit {
         listener.event(request.site, Event::FailedForward, 1);
         let replayed = self.replays.book((value.cycle() + self.failed_forward_cycles).max(commit + self.latency[0]));
         // Both the failure and the trip through memory go away when the value stays in a register.
-        let mut delay = Delay::new(Stall::StoreForward, request.site, (replayed - request.issue.max(value.cycle()).min(replayed)) * self.width);
+        let mut delay = Delay::new(
+            Stall::StoreForward,
+            request.site,
+            (replayed - request.issue.max(value.cycle()).min(replayed)) * self.width,
+        );
         if from_cache.0 > replayed {
             delay = from_cache.1;
         }

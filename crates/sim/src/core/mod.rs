@@ -21,7 +21,7 @@ use crate::window::{Branch, Step, Window};
 use crate::{Cpu, Event, Listener, Site, Stall};
 
 /// A cause that a replay takes away.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Ideal {
     Nothing,
     /// Every access hits L1 and the first TLB.
@@ -112,7 +112,12 @@ impl Core {
             ideal,
             width: cpu.core.width.into(),
             shape: cpu.core.clone(),
-            code_cycles: [0, beyond_l1(cpu.l2.cycles) / 2, beyond_l1(cpu.last_level.cycles), beyond_l1(cpu.dram_cycles())],
+            code_cycles: [
+                0,
+                beyond_l1(cpu.l2.cycles) / 2,
+                beyond_l1(cpu.last_level.cycles),
+                beyond_l1(cpu.dram_cycles()),
+            ],
             fetch: 0,
             dispatch: 0,
             dispatched_slots: 0,
@@ -138,9 +143,21 @@ impl Core {
     }
 
     /// Runs the first `steps` steps of the span that `outcomes` describes.
-    pub fn run(&mut self, code: &Code, window: &Window, outcomes: &Outcomes, steps: usize, listener: &mut impl Listener) {
+    pub fn run(
+        &mut self,
+        code: &Code,
+        window: &Window,
+        outcomes: &Outcomes,
+        steps: usize,
+        listener: &mut impl Listener,
+    ) {
         let span = outcomes.start..outcomes.start + steps.min(outcomes.steps.len());
-        let mut accesses = Accesses { addresses: window.addresses(span.clone()), outcomes: &outcomes.accesses, fills: &outcomes.fills, next: 0 };
+        let mut accesses = Accesses {
+            addresses: window.addresses(span.clone()),
+            outcomes: &outcomes.accesses,
+            fills: &outcomes.fills,
+            next: 0,
+        };
         self.memory.last_fill = outcomes.earlier_fills;
         for (index, outcome) in span.zip(&outcomes.steps) {
             let step = &window.steps[index];
@@ -159,15 +176,26 @@ impl Core {
     }
 
     #[inline(always)]
-    fn branch(&mut self, step: &Step, next: &Step, outcome: StepOutcome, resolved: Cycle, listener: &mut impl Listener) {
+    fn branch(
+        &mut self,
+        step: &Step,
+        next: &Step,
+        outcome: StepOutcome,
+        resolved: Cycle,
+        listener: &mut impl Listener,
+    ) {
         let site = step.site + Site::from(step.count) - 1;
         let per_cycle = u64::from(self.shape.taken_branches_per_cycle);
         if outcome.mispredicted && self.ideal != Ideal::Branch {
             let site = listener.mispredicted(site, next.site);
             listener.event(site, Event::Mispredict, 1);
+            if matches!(step.branch, Branch::IndirectJump | Branch::IndirectCall) {
+                listener.event(site, Event::IndirectMispredict, 1);
+            }
             let penalty = Cycle::from(self.shape.mispredict_cycles);
             let resume = (resolved + penalty - 1).max(self.dispatch + 1);
-            self.front = Delay::new(Stall::Mispredict, site, (resume - self.dispatch).min(penalty + REFILL_CYCLES) * self.width);
+            self.front =
+                Delay::new(Stall::Mispredict, site, (resume - self.dispatch).min(penalty + REFILL_CYCLES) * self.width);
             (self.dispatch, self.dispatched_slots, self.fetch) = (resume, 0, resume * per_cycle);
         } else if outcome.taken {
             self.fetch = self.fetch.max(self.dispatch.saturating_sub(FETCH_LEAD) * per_cycle) + 1;
@@ -175,7 +203,10 @@ impl Core {
                 self.wait_for_fetch(Stall::Fetch, site);
             }
         }
-        if self.ideal == Ideal::Dependency && next.address <= step.address && matches!(step.branch, Branch::Conditional | Branch::Jump) {
+        if self.ideal == Ideal::Dependency
+            && next.address <= step.address
+            && matches!(step.branch, Branch::Conditional | Branch::Jump)
+        {
             self.iteration = self.number;
         }
     }
@@ -189,7 +220,11 @@ impl Core {
             let lost = (until - self.dispatch) * self.width - self.dispatched_slots;
             let owed = u64::from(self.front.slots);
             let total = (owed + lost).min(lost.max(owed).max(REFILL_CYCLES * self.width));
-            self.front = if lost >= owed { Delay::new(stall, site, total) } else { Delay::new(self.front.stall, self.front.site, total) };
+            self.front = if lost >= owed {
+                Delay::new(stall, site, total)
+            } else {
+                Delay::new(self.front.stall, self.front.site, total)
+            };
             (self.dispatch, self.dispatched_slots) = (until, 0);
         }
     }
@@ -205,7 +240,8 @@ impl Core {
     /// With the chains between iterations cut, a value from an earlier one is ready.
     #[inline(always)]
     fn cutter(&self) -> impl Fn(Value) -> Value + use<> {
-        let (cutting, iteration, age) = (self.ideal == Ideal::Dependency, self.iteration, self.number.wrapping_sub(self.iteration));
+        let (cutting, iteration, age) =
+            (self.ideal == Ideal::Dependency, self.iteration, self.number.wrapping_sub(self.iteration));
         move |value| if cutting && value.number().wrapping_sub(iteration) > age { Value::default() } else { value }
     }
 
@@ -228,7 +264,14 @@ impl Core {
 
     /// Gives the cycle at which the operation completes.
     #[inline(always)]
-    fn execute(&mut self, code: &Code, op: &Op, site: Site, accesses: &mut Accesses<'_>, listener: &mut impl Listener) -> Cycle {
+    fn execute(
+        &mut self,
+        code: &Code,
+        op: &Op,
+        site: Site,
+        accesses: &mut Accesses<'_>,
+        listener: &mut impl Listener,
+    ) -> Cycle {
         self.wait_for_entry(self.window.oldest());
         let mut touched = Touched::default();
         let (mut ready, mut delay) = (0, Delay::default());
@@ -251,7 +294,8 @@ impl Core {
             for &usage in &code.usage[op.more_usage.start as usize..op.more_usage.end as usize] {
                 issue = issue.max(self.ports.book(usage, ready, self.dispatch));
             }
-            let (stall, cycles) = if divides { (Stall::Divider, issue - ready + latency) } else { (Stall::Ports, issue - ready) };
+            let (stall, cycles) =
+                if divides { (Stall::Divider, issue - ready + latency) } else { (Stall::Ports, issue - ready) };
             delay.keep_larger(Delay::new(stall, site, cycles * self.width));
         } else if op.kind == Kind::Atomic {
             issue = ready.max(self.last_commit) + Cycle::from(self.shape.atomic_cycles);
@@ -311,7 +355,14 @@ impl Core {
     }
 
     #[inline(always)]
-    fn access_memory(&mut self, code: &Code, op: &Op, site: Site, accesses: &mut Accesses<'_>, listener: &mut impl Listener) -> Touched {
+    fn access_memory(
+        &mut self,
+        code: &Code,
+        op: &Op,
+        site: Site,
+        accesses: &mut Accesses<'_>,
+        listener: &mut impl Listener,
+    ) -> Touched {
         let kinds = code.accesses_of(op);
         if kinds[0].kind != AccessKind::Store {
             self.wait_for_entry(self.load_queue.oldest());

@@ -52,7 +52,9 @@ impl StoreBuffer {
                 if age >= best.map_or(RING as u32, |(age, _)| age) || store.commit <= time {
                     break;
                 }
-                if store.address.wrapping_sub(address) < bytes.into() || address.wrapping_sub(store.address) < store.bytes.into() {
+                if store.address.wrapping_sub(address) < bytes.into()
+                    || address.wrapping_sub(store.address) < store.bytes.into()
+                {
                     best = Some((age, store));
                     break;
                 }

@@ -22,7 +22,12 @@ impl<T: Copy + Default> Cache<T> {
     pub fn new(entries: usize, associativity: usize) -> Self {
         let sets = 1 << (entries / associativity).max(1).ilog2();
         let associativity = (entries / sets).max(1);
-        Self { ways: vec![Way::default(); sets * associativity], associativity, set_mask: sets - 1, epoch: 1 << EPOCH_SHIFT }
+        Self {
+            ways: vec![Way::default(); sets * associativity],
+            associativity,
+            set_mask: sets - 1,
+            epoch: 1 << EPOCH_SHIFT,
+        }
     }
 
     pub fn capacity(&self) -> usize {

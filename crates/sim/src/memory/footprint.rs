@@ -40,7 +40,9 @@ impl Layout {
     pub(super) fn holds(&self, line: u64, capacity: u64) -> bool {
         let Some(sets) = &self.working_sets else { return false };
         let address = line * LINE_BYTES;
-        let set = sets.get(sets.partition_point(|(range, _)| range.end <= address)).filter(|(range, _)| range.contains(&address));
+        let set = sets
+            .get(sets.partition_point(|(range, _)| range.end <= address))
+            .filter(|(range, _)| range.contains(&address));
         let draw = (scatter(line ^ 0x5555) >> 40) as f64 / f64::from(1 << 24);
         set.is_none_or(|(_, bytes)| draw * bytes < capacity as f64)
     }
@@ -90,7 +92,11 @@ impl Footprint {
             for (_, piece) in self.pieces.range_mut(range.start / PIECE_BYTES..=(range.end - 1) / PIECE_BYTES) {
                 piece.chances *= DECAY;
                 piece.recaptured *= DECAY;
-                all = Piece { known: all.known + piece.known, chances: all.chances + piece.chances, recaptured: all.recaptured + piece.recaptured };
+                all = Piece {
+                    known: all.known + piece.known,
+                    chances: all.chances + piece.chances,
+                    recaptured: all.recaptured + piece.recaptured,
+                };
             }
             let piece = self.pieces.entry(home).or_default();
             piece.chances += first * all.known;
@@ -123,7 +129,11 @@ impl Footprint {
             self.rate += 1;
             self.lines.retain(|&line| Self::samples(self.rate, line));
             for piece in self.pieces.values_mut() {
-                *piece = Piece { known: piece.known / 2.0, chances: piece.chances / 4.0, recaptured: piece.recaptured / 2.0 };
+                *piece = Piece {
+                    known: piece.known / 2.0,
+                    chances: piece.chances / 4.0,
+                    recaptured: piece.recaptured / 2.0,
+                };
             }
         }
     }
@@ -142,7 +152,12 @@ mod tests {
         let mut layout = Layout::default();
         for _ in 0..8 {
             let addresses: Vec<u64> = (0..30_000).map(|_| random.u64(..working_set)).collect();
-            layout = footprint.survey(&addresses[..10_000], &addresses[10_000..], std::slice::from_ref(&(0..1024 * MIB)), u64::MAX);
+            layout = footprint.survey(
+                &addresses[..10_000],
+                &addresses[10_000..],
+                std::slice::from_ref(&(0..1024 * MIB)),
+                u64::MAX,
+            );
         }
         (0..10_000).filter(|&line| layout.holds(line, 16 * MIB)).count() as f64 / 10_000.0
     }

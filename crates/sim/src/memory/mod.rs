@@ -150,10 +150,21 @@ impl Hierarchy {
 
     /// `instruction` tells the stride prefetcher which access this is.
     #[inline]
-    pub fn access(&mut self, instruction: u32, address: u64, bytes: u16, site: Site, listener: &mut impl Listener) -> Outcome {
+    pub fn access(
+        &mut self,
+        instruction: u32,
+        address: u64,
+        bytes: u16,
+        site: Site,
+        listener: &mut impl Listener,
+    ) -> Outcome {
         let (line, offset) = (address / LINE_BYTES, address % LINE_BYTES);
         let before = self.fills.len();
-        let translation = if line / LINES_PER_PAGE == self.last_page { Translation::Hit } else { self.translate(line, site, listener) };
+        let translation = if line / LINES_PER_PAGE == self.last_page {
+            Translation::Hit
+        } else {
+            self.translate(line, site, listener)
+        };
         let used = u64::MAX >> (LINE_BYTES - u64::from(bytes));
         let mut fill = self.use_line(line, used << offset, site, listener);
         if offset + u64::from(bytes) > LINE_BYTES {
@@ -189,7 +200,9 @@ impl Hierarchy {
         // The second level hashes its index, so that a stride of many pages does not crowd one set.
         let index = page ^ page >> 7;
         let reach = self.l2_tlb.capacity() as u64 * lines * LINE_BYTES;
-        if self.l2_tlb.touch(index, page).is_some() || (self.l2_tlb.insert(index, page, ()).is_none() && self.layout.holds(line, reach)) {
+        if self.l2_tlb.touch(index, page).is_some()
+            || (self.l2_tlb.insert(index, page, ()).is_none() && self.layout.holds(line, reach))
+        {
             return Translation::SecondLevel;
         }
         listener.event(site, Event::TlbWalk, 1);

@@ -29,7 +29,12 @@ impl StridePrefetcher {
         let stride = address.wrapping_sub(walk.last) as i64;
         let steady = walk.instruction == instruction && walk.stride == stride;
         let new_line = walk.last / LINE_BYTES != address / LINE_BYTES;
-        *walk = Walk { instruction, repeats: if steady { walk.repeats.saturating_add(1) } else { 0 }, last: address, stride };
+        *walk = Walk {
+            instruction,
+            repeats: if steady { walk.repeats.saturating_add(1) } else { 0 },
+            last: address,
+            stride,
+        };
         if walk.repeats < 2 || !new_line || stride.unsigned_abs() > self.limit {
             return None;
         }

@@ -1,0 +1,302 @@
+//! What each cause, event and metric means, and how it is worked out.
+
+use stallscope_profile::metrics::event;
+
+use crate::rules::RULES;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    Rule,
+    Cause,
+    /// With the name of its group.
+    Event(&'static str),
+    Metric,
+}
+
+#[derive(Clone, Debug)]
+pub struct Term {
+    pub name: &'static str,
+    pub kind: Kind,
+    pub summary: &'static str,
+    pub detail: &'static str,
+    pub formula: Option<&'static str>,
+}
+
+/// Each group of events, and what it is about.
+pub const GROUPS: [(&str, &str); 4] = [
+    ("general", "How much work was done"),
+    ("memory", "Caches, and the loads and stores that use them"),
+    ("tlb", "Address translation"),
+    ("branch", "Branch prediction"),
+];
+
+const IMPACT: &str =
+    "impact = (cycles with the cause - cycles without it) / cycles with it * sampled seconds there / CPU seconds";
+const COUNT: &str = "count = events in bursts / their modelled seconds * sampled seconds, for each loop or function";
+const SHARE: &str = "share = issue slots charged to it / all issue slots, weighted by sampled time";
+
+/// A name, a summary and the detail.
+type Entry = (&'static str, &'static str, &'static str);
+
+const CAUSES: &[Entry] = &[
+    (
+        "cache",
+        "Waiting for data that missed the L1 cache",
+        "The sum of l2, last_level, dram and stores. The wait is charged to the access that asked for the line.",
+    ),
+    (
+        "tlb",
+        "Waiting for an address to be translated",
+        "An access that misses the first TLB waits a few cycles, and one that misses the second waits for a page walk.",
+    ),
+    (
+        "branch",
+        "Refilling the pipeline after a mispredicted branch",
+        "The same as bad_speculation. It is charged to the branch, though a timer's samples land after it.",
+    ),
+    (
+        "dependency",
+        "Waiting for the result of an earlier instruction",
+        "The plain latency of arithmetic and of loads that hit L1, where nothing else could run meanwhile.",
+    ),
+    ("divider", "Waiting for a division or a square root", "Both its latency and the queue for the divider."),
+    (
+        "ports",
+        "Ready, but waiting for an execution port",
+        "More operations of one kind are ready than the core has ports for.",
+    ),
+    (
+        "store-forward",
+        "A load waiting for a store that holds only part of its data",
+        "The load is replayed once the store has reached the cache.",
+    ),
+    ("frontend", "Waiting for instructions to be fetched", "The same as frontend_bound."),
+    ("system", "Time in the kernel", "System calls and page faults. It is measured, and not modelled."),
+    (
+        "waiting",
+        "Time in which nothing ran",
+        "Sleeping, blocked, stopped, or ready but without a CPU. It is measured from the scheduler's accounts.",
+    ),
+];
+
+const NODES: &[Entry] = &[
+    (
+        "retiring",
+        "Issue slots that did useful work",
+        "A high share means that only less work, or wider vectors, can make the code faster.",
+    ),
+    (
+        "frontend_bound",
+        "Slots lost because instructions were not fetched in time",
+        "The sum of taken_branches and instruction_cache.",
+    ),
+    (
+        "taken_branches",
+        "Slots lost to the limit on taken branches per cycle",
+        "Very short loops and chains of jumps reach it. Unrolling and inlining help.",
+    ),
+    (
+        "instruction_cache",
+        "Slots lost to code that missed the L1 instruction cache",
+        "Large, flat programs suffer most. Profile-guided optimisation packs the hot code.",
+    ),
+    (
+        "bad_speculation",
+        "Slots lost to mispredicted branches",
+        "The refill of the pipeline, and the latencies that show while it is empty.",
+    ),
+    (
+        "backend_bound",
+        "Slots lost because the oldest instruction had not finished",
+        "The sum of memory_bound and core_bound.",
+    ),
+    (
+        "memory_bound",
+        "Slots lost to loads and stores",
+        "The sum of l1_latency, l2, last_level, dram, tlb, stores, store_forward and atomics.",
+    ),
+    ("core_bound", "Slots lost to computation", "The sum of dependency, divider and ports."),
+    (
+        "l1_latency",
+        "Slots lost waiting for loads that hit L1",
+        "Even a hit takes four or five cycles, which shows when each load's address comes from the last.",
+    ),
+    ("l2", "Slots lost waiting for lines from L2", "The data does not fit L1, or conflicts there."),
+    ("last_level", "Slots lost waiting for lines from the last-level cache", "The data does not fit L2."),
+    ("dram", "Slots lost waiting for lines from main memory", "Both its latency and the limit on its bandwidth."),
+    (
+        "stores",
+        "Slots lost because stores that missed filled the store queue",
+        "A store does not wait for its line, until so many are waiting that no other can start.",
+    ),
+    (
+        "atomics",
+        "Slots lost to locked instructions and fences",
+        "Each waits for all earlier stores. Contention between threads is not modelled.",
+    ),
+];
+
+const EVENTS: &[(&str, Entry)] = &[
+    (
+        "general",
+        (
+            event::INSTRUCTIONS,
+            "Instructions executed in user code",
+            "A repeated string instruction counts once, and a system call not at all.",
+        ),
+    ),
+    (
+        "memory",
+        (
+            event::L1D_REFILL,
+            "Lines brought into the L1 data cache",
+            "On demand, or by a prefetch that the instruction set off.",
+        ),
+    ),
+    (
+        "memory",
+        (event::LLC_MISS, "Lines brought from DRAM", "On demand, or by a prefetch that the instruction set off."),
+    ),
+    (
+        "memory",
+        (
+            event::L1D_CONFLICT,
+            "Refills of lines that L1 had room for",
+            "The line was evicted well before as many others had arrived as L1 holds.",
+        ),
+    ),
+    (
+        "memory",
+        (
+            event::L2_CONFLICT,
+            "L2 misses of lines that L2 had room for",
+            "The line was evicted well before as many others had arrived as L2 holds.",
+        ),
+    ),
+    ("memory", (event::CHASED_REFILL, "Refills whose address waited for another miss", "Such misses cannot overlap.")),
+    (
+        "memory",
+        (
+            event::INFERRED_REFILL,
+            "Refills whose source was inferred",
+            "The burst had not touched the line before, so its level follows from the size of the working set.",
+        ),
+    ),
+    (
+        "memory",
+        (
+            event::LINES_EVICTED,
+            "Lines that left L1 after being used",
+            "Charged to the instruction that brought them in.",
+        ),
+    ),
+    (
+        "memory",
+        (
+            event::BYTES_USED,
+            "Bytes that were used of the lines that left L1",
+            "Divided by lines-evicted, it says how much of a line is worth fetching.",
+        ),
+    ),
+    (
+        "memory",
+        (
+            event::ACCESSES,
+            "Executions of hot instructions that access memory",
+            "Only those that ran often enough to show a pattern.",
+        ),
+    ),
+    (
+        "memory",
+        (
+            event::BYTES_ACCESSED,
+            "Bytes that those accesses read or wrote",
+            "Divided by accesses, it gives their width.",
+        ),
+    ),
+    (
+        "memory",
+        (
+            event::FAILED_FORWARD,
+            "Loads that could not take their data from an earlier store",
+            "The store held only part of it.",
+        ),
+    ),
+    ("tlb", (event::TLB_WALK, "Page walks for data", "Accesses that missed both levels of the TLB.")),
+    (
+        "branch",
+        (event::MISPREDICT, "Mispredicted branches", "Conditional branches, indirect jumps and calls, and returns."),
+    ),
+    (
+        "branch",
+        (
+            event::INDIRECT_MISPREDICT,
+            "Mispredicted indirect jumps and calls",
+            "Function pointers, virtual calls and switch statements.",
+        ),
+    ),
+];
+
+const METRICS: &[(Entry, &str)] = &[
+    (
+        (
+            "cpi",
+            "Cycles per instruction",
+            "The model's own figure, for the user time that is explained. Lower is better.",
+        ),
+        "cpi = explained seconds * clock / instructions",
+    ),
+    (
+        (
+            "impact",
+            "The share of the CPU time that would go if a cause did",
+            "It is the best case. Part of each burst is replayed without the cause, which respects overlap between stalls.",
+        ),
+        IMPACT,
+    ),
+    (
+        (
+            "speedup",
+            "How many times faster the run would be without a cause",
+            "It is the best case, and holds for elapsed time only if the program is busy throughout.",
+        ),
+        "speedup = 1 / (1 - impact)",
+    ),
+    (
+        (
+            "explained_share",
+            "The share of the user time whose causes are known",
+            "Time is explained when its loop, or else its function, has had 1,000 instructions simulated.",
+        ),
+        "explained_share = explained seconds / user seconds",
+    ),
+];
+
+/// Every term: rules, causes, events, and then metrics.
+pub fn terms() -> impl Iterator<Item = Term> {
+    let term = |kind: Kind, formula: Option<&'static str>, &(name, summary, detail): &Entry| Term {
+        name,
+        kind,
+        summary,
+        detail,
+        formula,
+    };
+    let rules =
+        RULES.iter().map(move |rule| term(Kind::Rule, Some(IMPACT), &(rule.name, rule.summary, rule.explanation)));
+    let causes = CAUSES
+        .iter()
+        .map(move |entry| term(Kind::Cause, (!matches!(entry.0, "system" | "waiting")).then_some(SHARE), entry));
+    let events = EVENTS.iter().map(move |(group, entry)| term(Kind::Event(group), Some(COUNT), entry));
+    let nodes = NODES.iter().map(move |entry| term(Kind::Metric, Some(SHARE), entry));
+    rules
+        .chain(causes)
+        .chain(events)
+        .chain(nodes)
+        .chain(METRICS.iter().map(move |(entry, formula)| term(Kind::Metric, Some(formula), entry)))
+}
+
+/// Letter case does not matter, and hyphens, underscores and spaces are alike.
+pub fn find(name: &str) -> Option<Term> {
+    let plain = |name: &str| name.trim().to_lowercase().replace(['_', ' '], "-");
+    terms().find(|term| plain(term.name) == plain(name))
+}

@@ -1,0 +1,106 @@
+//! The advice rules, one to a file.
+//!
+//! A rule belongs to one what-if. An instruction that the what-if saved time on goes to the first such rule that
+//! matches it, so the more particular come first, and the last of each kind matches everything.
+
+mod blocked_forward;
+mod cache_misses;
+mod dependency_chain;
+mod mispredicted_branch;
+mod page_spread;
+mod pointer_chase;
+mod port_pressure;
+mod random_access;
+mod set_conflict;
+mod slow_divide;
+mod sparse_line;
+mod streaming;
+mod strided_access;
+
+use stallscope_profile::metrics::event;
+
+use crate::evidence::Evidence;
+use crate::words::{count, percent};
+
+pub const RULES: &[Rule] = &[
+    set_conflict::RULE,
+    strided_access::RULE,
+    page_spread::RULE,
+    pointer_chase::RULE,
+    sparse_line::RULE,
+    streaming::RULE,
+    random_access::RULE,
+    cache_misses::RULE,
+    mispredicted_branch::RULE,
+    dependency_chain::RULE,
+    slow_divide::RULE,
+    port_pressure::RULE,
+    blocked_forward::RULE,
+];
+
+const LINE_BYTES: u64 = 64;
+const MEMORY_CAUSES: &[&str] = &["cache", "tlb"];
+
+/// Which instructions are one culprit.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Extent {
+    Line,
+    /// Those of one loop if it is small, since they walk the same data, and otherwise of one line.
+    Stream,
+    Loop,
+}
+
+pub struct Rule {
+    pub name: &'static str,
+    /// An insight gives whichever of these took the most time.
+    pub causes: &'static [&'static str],
+    pub summary: &'static str,
+    /// When it fires, and why the remedy works.
+    pub explanation: &'static str,
+    /// The what-if that gives its impact.
+    pub(crate) saved: &'static str,
+    pub(crate) extent: Extent,
+    /// A smaller gain is not worth the user's time, or is within the model's error.
+    pub(crate) min_impact: f64,
+    pub(crate) matches: fn(&Evidence<'_>) -> bool,
+    pub(crate) advise: fn(&Culprit<'_>) -> Advice,
+}
+
+/// What a rule is asked to advise on.
+pub(crate) struct Culprit<'a> {
+    /// Of all its instructions.
+    pub evidence: Evidence<'a>,
+    /// Of the one on which most is saved.
+    pub heaviest: &'a Evidence<'a>,
+    /// That one's assembly.
+    pub text: Option<&'a str>,
+    /// That one stands for all the cold instructions of a function.
+    pub diffuse: bool,
+    /// It is in a library, which the line named calls.
+    pub in_library: bool,
+}
+
+impl Culprit<'_> {
+    /// The instruction in backquotes, or else `otherwise`.
+    fn instruction(&self, otherwise: &str) -> String {
+        self.text.map_or(otherwise.into(), |text| format!("`{text}`"))
+    }
+}
+
+pub(crate) struct Advice {
+    pub evidence: String,
+    pub remedy: String,
+}
+
+/// A sentence on how many lines missed, and how far they had to come.
+fn misses(evidence: &Evidence<'_>) -> String {
+    let (refills, from_dram) = (evidence.event(event::L1D_REFILL), evidence.of_refills(event::LLC_MISS));
+    let source = match () {
+        () if from_dram >= 0.05 => format!("{} of them from DRAM", percent(from_dram)),
+        () if evidence.leaf("last_level") > evidence.leaf("l2") => "and wait mostly for the last-level cache".into(),
+        () => "and wait mostly for L2".into(),
+    };
+    let walks = evidence.of_refills(event::TLB_WALK);
+    let walks = if walks >= 0.1 { format!("; {} need a page walk", percent(walks)) } else { String::new() };
+    format!("About {} lines miss L1, {source}{walks}.", count(refills))
+}

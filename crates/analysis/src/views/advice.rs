@@ -1,0 +1,172 @@
+//! Ranked advice: gathers instructions into culprits, and asks each one's rule what to say.
+
+use rustc_hash::FxHashMap;
+use serde::Serialize;
+use stallscope_profile::{Basis, InstructionId, LoopId, metrics};
+
+use super::notes;
+use super::time::{self, TimeSplit};
+use crate::attribution::{LineKey, Position};
+use crate::evidence::Evidence;
+use crate::rules::{Culprit, Extent, RULES, Rule};
+use crate::selection::ranked;
+use crate::{Place, Selection, Span};
+
+/// In a loop with more code than this, accesses on different lines are taken to be to different data.
+const SMALL_LOOP_BYTES: u64 = 400;
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Advice {
+    pub command: Vec<String>,
+    pub range: Span,
+    pub time: TimeSplit,
+    pub cpu: String,
+    pub explained_share: Option<f64>,
+    pub insights: Vec<Insight>,
+    /// Why there is not more to say, and what makes it less sure.
+    pub notes: Vec<String>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Insight {
+    pub rule: &'static str,
+    pub scope: &'static str,
+    pub cause: &'static str,
+    #[serde(flatten)]
+    pub place: Place,
+    /// The share of the CPU time that goes if the cause does.
+    pub impact: f64,
+    /// How many times faster that makes the run, at best.
+    pub speedup: f64,
+    pub basis: Basis,
+    /// The text of its line.
+    pub source: Option<String>,
+    /// The assembly of its heaviest instruction.
+    pub instruction: Option<String>,
+    pub evidence: String,
+    pub remedy: String,
+}
+
+/// An instruction, as charged to one line.
+struct Suspect<'a> {
+    position: Position,
+    instruction: InstructionId,
+    evidence: Evidence<'a>,
+}
+
+impl Suspect<'_> {
+    fn in_library(&self) -> bool {
+        self.position != Position { instruction: self.instruction, depth: 0 }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+enum CulpritKey {
+    /// With the index of its rule.
+    Line(LineKey, usize),
+    Loop(LoopId, usize),
+    /// All that one what-if saves in the libraries that a line calls, since the user can change only the call.
+    Call(LineKey, &'static str),
+}
+
+pub fn advice(selection: &Selection<'_>) -> Advice {
+    let suspects = suspects(selection);
+    let mut culprits: FxHashMap<CulpritKey, Vec<(usize, &Suspect<'_>)>> = FxHashMap::default();
+    for suspect in &suspects {
+        for (what_if, _) in suspect.evidence.under(metrics::SAVED) {
+            if let Some(index) =
+                RULES.iter().position(|rule| rule.saved == what_if && (rule.matches)(&suspect.evidence))
+            {
+                culprits.entry(key(selection, suspect, index)).or_default().push((index, suspect));
+            }
+        }
+    }
+    let found = culprits.into_iter().filter_map(|(key, members)| Some((key, insight(selection, &members)?)));
+    let insights: Vec<Insight> =
+        ranked(found, |insight| insight.impact).into_iter().map(|(_, insight)| insight).collect();
+    Advice {
+        command: selection.profile.run.command.clone(),
+        range: selection.span,
+        time: time::split(selection),
+        cpu: selection.profile.run.system.model.clone(),
+        explained_share: selection.explained_share(),
+        notes: notes::notes(selection, &insights),
+        insights,
+    }
+}
+
+fn suspects<'a>(selection: &Selection<'a>) -> Vec<Suspect<'a>> {
+    let mut suspects: FxHashMap<(LineKey, InstructionId), Suspect<'a>> = FxHashMap::default();
+    for cell in selection.all_cells() {
+        if let (Some(position), Some(instruction)) = (selection.charge(cell), cell.instruction) {
+            let new = || Suspect { position, instruction, evidence: Evidence::new(selection.profile) };
+            suspects
+                .entry((selection.attribution.line_key(position), instruction))
+                .or_insert_with(new)
+                .evidence
+                .add(cell.metric, cell.value);
+        }
+    }
+    ranked(suspects, |_| 0.0).into_iter().map(|(_, suspect)| suspect).collect()
+}
+
+fn key(selection: &Selection<'_>, suspect: &Suspect<'_>, index: usize) -> CulpritKey {
+    let (profile, rule) = (selection.profile, &RULES[index]);
+    let line = selection.attribution.line_key(suspect.position);
+    let is_small = |id: LoopId| profile[id].latch.abs_diff(profile[id].header) <= SMALL_LOOP_BYTES;
+    // An inlined operator or iterator is library code too, but its loop is the user's.
+    let is_inlined = suspect.position.instruction == suspect.instruction;
+    match profile[suspect.instruction].innermost_loop {
+        Some(id) if rule.extent == Extent::Loop && is_inlined => CulpritKey::Loop(id, index),
+        _ if suspect.in_library() => CulpritKey::Call(line, rule.saved),
+        Some(id) if rule.extent == Extent::Stream && is_small(id) => CulpritKey::Loop(id, index),
+        _ => CulpritKey::Line(line, index),
+    }
+}
+
+/// `members` are of one what-if, each with the index of the rule that matched it.
+fn insight(selection: &Selection<'_>, members: &[(usize, &Suspect<'_>)]) -> Option<Insight> {
+    let what_if = RULES[members.first()?.0].saved;
+    let saved = |suspect: &Suspect<'_>| suspect.evidence.saved(what_if);
+    let impact = (members.iter().map(|(_, suspect)| saved(suspect)).sum::<f64>() / selection.cpu_seconds()).min(0.99);
+    let index = heaviest(members.iter().map(|&(index, suspect)| (index, saved(suspect))))?;
+    let rule: &Rule = Some(&RULES[index]).filter(|rule| impact >= rule.min_impact)?;
+
+    let line_of = |suspect: &Suspect<'_>| selection.attribution.line_key(suspect.position);
+    let matched = || members.iter().filter(|member| member.0 == index).map(|member| member.1);
+    let line = heaviest(matched().map(|suspect| (line_of(suspect), saved(suspect))))?;
+    let chief = matched().filter(|suspect| line_of(suspect) == line).max_by(|a, b| saved(a).total_cmp(&saved(b)))?;
+    let mut evidence = Evidence::new(selection.profile);
+    members.iter().for_each(|(_, suspect)| evidence.merge(&suspect.evidence));
+    let cause = rule.causes.iter().rev().max_by(|a, b| evidence.cause(a).total_cmp(&evidence.cause(b)))?;
+
+    let instruction = &selection.profile[chief.instruction];
+    let text = instruction.text.as_deref();
+    let advice = (rule.advise)(&Culprit {
+        evidence,
+        heaviest: &chief.evidence,
+        text,
+        diffuse: instruction.address.is_none(),
+        in_library: chief.in_library(),
+    });
+    Some(Insight {
+        rule: rule.name,
+        scope: "hotspot",
+        cause,
+        place: selection.attribution.place(chief.position, chief.instruction),
+        impact,
+        speedup: 1.0 / (1.0 - impact),
+        basis: Basis::Modelled,
+        source: selection.attribution.source(chief.position).map(String::from),
+        instruction: text.map(String::from),
+        evidence: advice.evidence,
+        remedy: advice.remedy,
+    })
+}
+
+/// The key whose weights add up to the most.
+fn heaviest<K: Ord + std::hash::Hash>(weights: impl Iterator<Item = (K, f64)>) -> Option<K> {
+    let mut sums: FxHashMap<K, f64> = FxHashMap::default();
+    weights.for_each(|(key, weight)| *sums.entry(key).or_default() += weight);
+    ranked(sums, |sum| *sum).into_iter().next().map(|(key, _)| key)
+}

@@ -1,0 +1,107 @@
+//! The lines or functions at which an event happens.
+
+use rustc_hash::{FxHashMap, FxHashSet};
+use serde::Serialize;
+use stallscope_profile::metrics::{self, event};
+use stallscope_profile::{Basis, FileId, InstructionId, NameId};
+
+use crate::attribution::{LineKey, Position};
+use crate::selection::{ranked, sum};
+use crate::{AnalysisError, Place, Selection, Span};
+
+/// The tables that are shown when no event is named.
+pub const TABLES: [&str; 4] = [event::L1D_REFILL, event::LLC_MISS, event::TLB_WALK, event::MISPREDICT];
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Events {
+    pub range: Span,
+    /// Events are counted in this share of the user time.
+    pub explained_share: Option<f64>,
+    pub totals: Vec<Total>,
+    /// Event by event.
+    pub rows: Vec<Row>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Total {
+    pub event: String,
+    pub count: Option<f64>,
+    pub basis: Option<Basis>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Row {
+    pub event: String,
+    #[serde(flatten)]
+    pub place: Place,
+    pub count: f64,
+    pub per_process: f64,
+    pub share: f64,
+    pub basis: Basis,
+    /// The text of its line.
+    pub source: Option<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+enum Key {
+    Line(LineKey),
+    Function(NameId, Option<FileId>),
+}
+
+pub fn events(selection: &Selection<'_>, wanted: Option<&str>, by_function: bool) -> Result<Events, AnalysisError> {
+    let profile = selection.profile;
+    let mut known: Vec<&str> = TABLES.into();
+    known.extend(profile.metrics_under(metrics::EVENT).map(|(_, name)| name).filter(|name| !TABLES.contains(name)));
+    let names = match wanted
+        .map(|wanted| (wanted, known.iter().find(|name| name.eq_ignore_ascii_case(&wanted.replace('_', "-")))))
+    {
+        None => &TABLES[..],
+        Some((_, Some(name))) => std::slice::from_ref(name),
+        Some((wanted, None)) => {
+            return Err(AnalysisError::NoSuchEvent { wanted: wanted.into(), known: known.join(", ") });
+        }
+    };
+    let threads = selection.cells(&[metrics::USER]).filter_map(|cell| selection.context(cell).thread);
+    let processes = threads.map(|thread| profile[thread].pid).collect::<FxHashSet<_>>().len().max(1) as f64;
+
+    let mut view = Events {
+        range: selection.span,
+        explained_share: selection.explained_share(),
+        totals: Vec::new(),
+        rows: Vec::new(),
+    };
+    for &name in names {
+        let metric = profile.metric(&format!("{}{name}", metrics::EVENT)).filter(|_| view.explained_share > Some(0.0));
+        let total = metric.map(|metric| sum(selection.cells_of(metric)));
+        view.totals.push(Total {
+            event: name.into(),
+            count: total.map(f64::round),
+            basis: metric.map(|metric| profile[metric].basis),
+        });
+        let (Some(metric), Some(total)) = (metric, total) else { continue };
+
+        let mut counts: FxHashMap<Key, FxHashMap<(Position, InstructionId), f64>> = FxHashMap::default();
+        for cell in selection.cells_of(metric) {
+            let (Some(position), Some(instruction)) = (selection.charge(cell), cell.instruction) else { continue };
+            let line = selection.attribution.line_key(position);
+            let key = if by_function { Key::Function(line.name, line.file) } else { Key::Line(line) };
+            *counts.entry(key).or_default().entry((position, instruction)).or_default() += cell.value;
+        }
+        let rows = counts.into_iter().map(|(key, parts)| {
+            let parts = ranked(parts, |count| *count);
+            let (count, (position, instruction)) = (parts.iter().map(|part| part.1).sum::<f64>(), parts[0].0);
+            let row = Row {
+                event: name.into(),
+                place: selection.attribution.place(position, instruction),
+                count: count.round(),
+                per_process: (count / processes).round(),
+                share: count / total,
+                basis: profile[metric].basis,
+                source: selection.attribution.source(position).filter(|_| !by_function).map(String::from),
+            };
+            (key, row)
+        });
+        view.rows.extend(ranked(rows, |row| row.share).into_iter().map(|(_, row)| row).filter(|row| row.count > 0.0));
+    }
+    Ok(view)
+}

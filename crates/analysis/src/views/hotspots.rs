@@ -1,0 +1,197 @@
+//! Where the CPU time goes, user and kernel together.
+
+use rustc_hash::FxHashMap;
+use serde::Serialize;
+use stallscope_profile::{Basis, Cell, ContextId, FunctionId, InstructionId, ModuleId, Profile, ThreadId, metrics};
+
+use super::time;
+use crate::attribution::{LineKey, Position};
+use crate::evidence::Evidence;
+use crate::selection::ranked;
+use crate::{Place, Selection, Span};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum By {
+    Function,
+    Line,
+    Module,
+    Stack,
+    Thread,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Hotspots {
+    pub range: Span,
+    pub by: By,
+    pub basis: Basis,
+    pub cpu_seconds: f64,
+    pub rows: Vec<Row>,
+}
+
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Row {
+    #[serde(flatten)]
+    pub place: Place,
+    pub share: f64,
+    /// With what it calls.
+    pub total_share: f64,
+    pub seconds: f64,
+    /// The part of `share` that is in the kernel.
+    pub kernel_share: Option<f64>,
+    /// The largest, unless it is small.
+    pub cause: Option<String>,
+    /// Outermost first.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stack: Option<Vec<String>>,
+    #[serde(flatten)]
+    pub thread: Option<Thread>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Thread {
+    pub thread: String,
+    pub tid: i32,
+    pub pid: i32,
+}
+
+#[derive(Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
+enum Key {
+    Function(FunctionId),
+    Line(LineKey),
+    Module(ModuleId),
+    /// Innermost first.
+    Stack(Vec<FunctionId>),
+    Thread(ThreadId),
+    /// Time with no place in the code, by whether it is the kernel's.
+    Nowhere(bool),
+}
+
+struct Tally<'a> {
+    evidence: Evidence<'a>,
+    seconds: f64,
+    total_seconds: f64,
+    /// The most time that any one context and instruction gave it, and that instruction with its line.
+    heaviest: Option<(f64, Position, InstructionId)>,
+}
+
+pub fn hotspots(selection: &Selection<'_>, by: By) -> Hotspots {
+    let profile = selection.profile;
+    // Samples are right about functions, but about lines only once the model has moved them to their causes.
+    let user = if by == By::Line { metrics::USER_BY_CAUSE } else { metrics::USER };
+    let mut places: FxHashMap<(ContextId, Option<InstructionId>, bool), (&Cell, Evidence<'_>)> = FxHashMap::default();
+    for cell in selection.cells(&[user, metrics::KERNEL]).chain(selection.slots()) {
+        let unplaced_kernel = cell.instruction.is_none() && profile[cell.metric].name == metrics::KERNEL;
+        places
+            .entry((cell.context, cell.instruction, unplaced_kernel))
+            .or_insert_with(|| (cell, Evidence::new(profile)))
+            .1
+            .add(cell.metric, cell.value);
+    }
+
+    let mut tallies: FxHashMap<Key, Tally<'_>> = FxHashMap::default();
+    let new = || Tally { evidence: Evidence::new(profile), seconds: 0.0, total_seconds: 0.0, heaviest: None };
+    for ((_, _, in_kernel), (cell, evidence)) in ranked(places, |_| 0.0) {
+        let seconds = evidence.get(user) + evidence.get(metrics::KERNEL);
+        let mut keys = keys(selection, cell, by, seconds > 0.0);
+        if keys.is_empty() {
+            keys.push((Key::Nowhere(in_kernel), None));
+        }
+        let own = tallies.entry(keys[0].0.clone()).or_insert_with(new);
+        own.evidence.merge(&evidence);
+        own.seconds += seconds;
+        if let (Some(position), Some(instruction)) = (keys[0].1, cell.instruction)
+            && own.heaviest.is_none_or(|(most, ..)| seconds > most)
+        {
+            own.heaviest = Some((seconds, position, instruction));
+        }
+        // Recursion counts once.
+        keys.sort();
+        keys.dedup_by(|a, b| a.0 == b.0);
+        for (key, position) in keys {
+            let tally = tallies.entry(key).or_insert_with(new);
+            tally.total_seconds += seconds;
+            tally.heaviest = tally.heaviest.or(position.map(|position| (0.0, position, position.instruction)));
+        }
+    }
+
+    let cpu_seconds = selection.cpu_seconds();
+    let timed = tallies.into_iter().filter(|(_, tally)| tally.total_seconds > 0.0);
+    let rows = ranked(timed, |tally| tally.seconds + 1e-9 * tally.total_seconds).into_iter().map(|(key, tally)| Row {
+        share: tally.seconds / cpu_seconds,
+        total_share: (tally.total_seconds / cpu_seconds).min(1.0),
+        seconds: tally.seconds,
+        kernel_share: profile.metric(metrics::KERNEL).map(|_| tally.evidence.get(metrics::KERNEL) / cpu_seconds),
+        cause: tally.evidence.main_cause(),
+        ..describe(selection, key, &tally)
+    });
+    let basis =
+        if by == By::Line && selection.slots().next().is_some() { Basis::Modelled } else { time::basis(selection) };
+    Hotspots { range: selection.span, by, basis, cpu_seconds, rows: rows.collect() }
+}
+
+/// The row that `cell` belongs to, and then, if asked, the rows of its `callers`.
+fn keys(selection: &Selection<'_>, cell: &Cell, by: By, callers: bool) -> Vec<(Key, Option<Position>)> {
+    let (profile, context) = (selection.profile, selection.context(cell));
+    let chain =
+        || cell.instruction.into_iter().flat_map(|own| std::iter::once(own).chain(profile.calls(context.stack)));
+    let functions = || chain().map(|instruction| profile[instruction].function);
+    let depth = if callers { usize::MAX } else { 1 };
+    match by {
+        By::Function => functions().take(depth).map(|function| (Key::Function(function), None)).collect(),
+        By::Module => functions().take(depth).map(|function| (Key::Module(profile[function].module), None)).collect(),
+        By::Stack => cell.instruction.map(|_| (Key::Stack(functions().collect()), None)).into_iter().collect(),
+        By::Thread => context.thread.map(|thread| (Key::Thread(thread), None)).into_iter().collect(),
+        By::Line => {
+            let outer = std::iter::successors(context.stack, |&stack| profile[stack].outer);
+            let outer = outer.map(|stack| selection.attribution.charge(profile[stack].outer, profile[stack].call));
+            let Some(own) = selection.charge(cell) else { return Vec::new() };
+            std::iter::once(own)
+                .chain(outer)
+                .take(depth)
+                .map(|position| (Key::Line(selection.attribution.line_key(position)), Some(position)))
+                .collect()
+        }
+    }
+}
+
+/// A function as itself, at its first line.
+pub(super) fn function_place(profile: &Profile, id: FunctionId) -> Place {
+    let function = &profile[id];
+    Place {
+        function: Some(profile[function.name].clone()),
+        file: function.file.map(|file| profile[file].path.clone()),
+        line: function.line,
+        module: Some(profile[function.module].name().into()),
+        offset: Some(format!("{:#x}", function.address)),
+        via: None,
+    }
+}
+
+pub(super) fn nowhere(in_kernel: bool) -> Place {
+    Place { function: Some(if in_kernel { "[kernel]" } else { "[unknown]" }.into()), ..Place::default() }
+}
+
+fn describe(selection: &Selection<'_>, key: Key, tally: &Tally<'_>) -> Row {
+    let profile = selection.profile;
+    let placed = |place: Place| Row { place, ..Row::default() };
+    match key {
+        Key::Function(id) => placed(function_place(profile, id)),
+        Key::Line(_) => placed(
+            tally
+                .heaviest
+                .map(|(_, position, instruction)| selection.attribution.place(position, instruction))
+                .unwrap_or_default(),
+        ),
+        Key::Module(id) => placed(Place { module: Some(profile[id].name().into()), ..Place::default() }),
+        Key::Stack(functions) => Row {
+            stack: Some(functions.iter().rev().map(|&id| profile[profile[id].name].clone()).collect()),
+            ..placed(function_place(profile, functions[0]))
+        },
+        Key::Thread(id) => Row {
+            thread: Some(Thread { thread: profile[id].name.clone(), tid: profile[id].tid, pid: profile[id].pid }),
+            ..Row::default()
+        },
+        Key::Nowhere(in_kernel) => placed(nowhere(in_kernel)),
+    }
+}

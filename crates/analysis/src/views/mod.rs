@@ -1,0 +1,12 @@
+//! What each view shows, one to a file. The fields are those of its JSON.
+
+pub mod advice;
+pub mod calls;
+pub mod cpi;
+pub mod events;
+pub mod hotspots;
+mod notes;
+pub mod source;
+pub mod system;
+pub mod time;
+pub mod timeline;

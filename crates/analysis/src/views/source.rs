@@ -1,0 +1,123 @@
+//! One function's source, with time, cause and events beside each line.
+
+use std::collections::BTreeMap;
+
+use rustc_hash::FxHashMap;
+use serde::Serialize;
+use stallscope_profile::{Basis, Cell, FileId, Frame, NameId, metrics};
+
+use super::events::TABLES;
+use crate::evidence::Evidence;
+use crate::selection::ranked;
+use crate::{AnalysisError, Selection, Span};
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Source {
+    pub range: Span,
+    pub function: Option<String>,
+    pub basis: Basis,
+    pub events_basis: Option<Basis>,
+    /// Of the CPU time, with what is charged to its lines from libraries.
+    pub share: f64,
+    pub rows: Vec<Row>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Row {
+    pub file: String,
+    pub line: u32,
+    /// Absent if the file could not be read when the result was made.
+    pub text: Option<String>,
+    pub share: f64,
+    pub cause: Option<String>,
+    /// Empty if the line's time is not explained.
+    pub events: BTreeMap<&'static str, f64>,
+}
+
+pub fn source(selection: &Selection<'_>, wanted: Option<&str>) -> Result<Source, AnalysisError> {
+    let profile = selection.profile;
+    let name = choose(selection, wanted)?;
+    // A function's lines get the time of whatever is inlined into them, and of the libraries that they call.
+    let frame_of = |cell: &Cell| {
+        let instructions = [cell.instruction, selection.charge(cell).map(|position| position.instruction)];
+        instructions
+            .into_iter()
+            .flatten()
+            .flat_map(|instruction| &profile[instruction].frames)
+            .find(|frame| Some(frame.name) == name)
+            .copied()
+    };
+    let (mut whole, mut lines) = (Evidence::new(profile), BTreeMap::new());
+    for (cell, frame) in selection.all_cells().filter_map(|cell| Some((cell, frame_of(cell)?))) {
+        whole.add(cell.metric, cell.value);
+        if let Frame { file: Some(file), line: Some(line), .. } = frame {
+            lines.entry((file, line)).or_insert_with(|| Evidence::new(profile)).add(cell.metric, cell.value);
+        }
+    }
+    let mut extents: BTreeMap<FileId, (u32, u32)> = BTreeMap::new();
+    for frame in
+        profile.instructions.iter().flat_map(|instruction| &instruction.frames).filter(|frame| Some(frame.name) == name)
+    {
+        if let (Some(file), Some(line)) = (frame.file, frame.line) {
+            extents
+                .entry(file)
+                .and_modify(|(first, last)| (*first, *last) = (line.min(*first), line.max(*last)))
+                .or_insert((line, line));
+        }
+    }
+    for (file, (first, last)) in extents {
+        for (&line, _) in profile[file].lines.range(first..=last) {
+            lines.entry((file, line)).or_insert_with(|| Evidence::new(profile));
+        }
+    }
+
+    let cpu_seconds = selection.cpu_seconds();
+    let share = |evidence: &Evidence<'_>| {
+        (evidence.get(metrics::USER_BY_CAUSE) + evidence.get(metrics::KERNEL)) / cpu_seconds.max(f64::MIN_POSITIVE)
+    };
+    let row = |((file, line), evidence): ((FileId, u32), Evidence<'_>)| Row {
+        file: profile[file].path.clone(),
+        line,
+        text: profile[file].lines.get(&line).cloned(),
+        share: share(&evidence),
+        cause: evidence.main_cause(),
+        events: TABLES
+            .into_iter()
+            .filter(|_| evidence.explained_seconds() > 0.0)
+            .map(|name| (name, evidence.event(name).round()))
+            .collect(),
+    };
+    Ok(Source {
+        range: selection.span,
+        function: name.map(|name| profile[name].clone()),
+        basis: if whole.explained_seconds() > 0.0 { Basis::Modelled } else { super::time::basis(selection) },
+        events_basis: selection.basis(&format!("{}{}", metrics::EVENT, TABLES[0])),
+        share: share(&whole),
+        rows: lines.into_iter().map(row).collect(),
+    })
+}
+
+/// The function whose name is `wanted`, with or without its namespace, or else the hottest of the user's.
+fn choose(selection: &Selection<'_>, wanted: Option<&str>) -> Result<Option<NameId>, AnalysisError> {
+    let profile = selection.profile;
+    let mut seconds: FxHashMap<NameId, f64> = FxHashMap::default();
+    for cell in selection.cells(&[metrics::USER_BY_CAUSE, metrics::KERNEL]) {
+        selection
+            .charge(cell)
+            .into_iter()
+            .for_each(|position| *seconds.entry(selection.attribution.frame(position).name).or_default() += cell.value);
+    }
+    let hottest: Vec<NameId> = ranked(seconds, |seconds| *seconds).into_iter().map(|(name, _)| name).collect();
+    let Some(wanted) = wanted else { return Ok(hottest.first().copied()) };
+    let all = || hottest.iter().copied().chain((0..profile.names.len() as u32).map(NameId));
+    let is_qualified = |name: &str| {
+        let bare = name.split_once('<').filter(|(head, _)| !head.is_empty()).map_or(name, |(head, _)| head);
+        [name, bare]
+            .iter()
+            .any(|name| name.strip_suffix(wanted).is_some_and(|rest| rest.is_empty() || rest.ends_with("::")))
+    };
+    let found =
+        all().find(|&name| profile[name] == wanted).or_else(|| all().find(|&name| is_qualified(&profile[name])));
+    let known = || hottest.iter().take(5).map(|&name| profile[name].as_str()).collect::<Vec<_>>().join(", ");
+    found.map(Some).ok_or_else(|| AnalysisError::NoSuchFunction { wanted: wanted.into(), known: known() })
+}

@@ -1,0 +1,81 @@
+//! The machine, the run, and how it was recorded.
+
+use serde::Serialize;
+use stallscope_profile::{Figure, Limitation};
+
+use super::time::{self, TimeSplit};
+use crate::{Selection, Span};
+
+#[derive(Clone, Debug, Serialize)]
+pub struct System {
+    pub range: Span,
+    pub command: Vec<String>,
+    pub directory: String,
+    pub exit_code: Option<i32>,
+    pub exit_signal: Option<i32>,
+    pub duration_seconds: f64,
+    /// Of what the filter lets through. Everything else here is of the whole run.
+    pub time: TimeSplit,
+    pub threads: usize,
+    pub processor: String,
+    pub cpus: u32,
+    pub virtualised: bool,
+    pub kernel: String,
+    pub model: String,
+    pub clock_ghz: f64,
+    pub caches: Vec<Figure>,
+    /// The model's other figures.
+    pub figures: Vec<Figure>,
+    pub sources: Vec<String>,
+    pub unavailable: Vec<Limitation>,
+    pub recording: Recording,
+}
+
+/// All of it is measured.
+#[derive(Clone, Debug, Serialize)]
+pub struct Recording {
+    pub stallscope_version: String,
+    pub samples: u64,
+    pub bursts: u64,
+    pub traced_instructions: u64,
+    pub simulated_instructions: u64,
+    pub defaulted_instructions: u64,
+    /// The time for which bursts kept the program from native code.
+    pub tracing_seconds: Option<f64>,
+    pub simulating_seconds: f64,
+}
+
+pub fn system(selection: &Selection<'_>) -> System {
+    let run = selection.profile.run.clone();
+    let (caches, figures) = run.system.figures.into_iter().partition(|figure| figure.unit == "KiB");
+    System {
+        range: selection.span,
+        command: run.command,
+        directory: run.directory,
+        exit_code: run.exit_code,
+        exit_signal: run.exit_signal,
+        duration_seconds: run.duration_seconds,
+        time: time::split(selection),
+        threads: selection.profile.threads.len(),
+        processor: run.system.processor,
+        cpus: run.system.cpus,
+        virtualised: run.system.virtualised,
+        kernel: run.system.kernel,
+        model: run.system.model,
+        clock_ghz: run.clock_hz / 1e9,
+        caches,
+        figures,
+        sources: run.sources,
+        unavailable: run.limitations,
+        recording: Recording {
+            stallscope_version: run.stallscope_version,
+            samples: run.samples,
+            bursts: run.bursts,
+            traced_instructions: run.traced_instructions,
+            simulated_instructions: run.simulated_instructions,
+            defaulted_instructions: run.defaulted_instructions,
+            tracing_seconds: (run.bursts > 0).then_some(run.tracing_seconds),
+            simulating_seconds: run.simulating_seconds,
+        },
+    }
+}

@@ -1,0 +1,61 @@
+//! One event and the ring buffer into which the kernel writes its records.
+
+use std::fs::File;
+use std::io;
+use std::os::fd::FromRawFd;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use memmap2::{MmapOptions, MmapRaw};
+use perf_event_open_sys::bindings::{PERF_FLAG_FD_CLOEXEC, perf_event_attr, perf_event_mmap_page};
+use stallscope_process::{PAGE_BYTES, Pid};
+
+pub fn open_event(attributes: &perf_event_attr, pid: Pid, cpu: usize) -> io::Result<File> {
+    let mut attributes = *attributes;
+    // SAFETY: the attributes are initialised and hold their own size. A new descriptor is ours to own.
+    unsafe {
+        match perf_event_open_sys::perf_event_open(&mut attributes, pid.0, cpu as i32, -1, PERF_FLAG_FD_CLOEXEC.into())
+        {
+            ..0 => Err(io::Error::last_os_error()),
+            descriptor => Ok(File::from_raw_fd(descriptor)),
+        }
+    }
+}
+
+/// The mapping keeps its event alive.
+pub struct Ring {
+    map: MmapRaw,
+    bytes: usize,
+}
+
+impl Ring {
+    /// `bytes` is a power of two.
+    pub fn map(event: &File, bytes: usize) -> io::Result<Self> {
+        Ok(Self { map: MmapOptions::new().len(PAGE_BYTES as usize + bytes).map_raw(event)?, bytes })
+    }
+
+    /// Calls `visit` with each record that has come since the last call, header included.
+    pub fn drain(&mut self, mut visit: impl FnMut(&[u8])) {
+        let page = self.map.as_mut_ptr().cast::<perf_event_mmap_page>();
+        // SAFETY: the first page is the kernel's header, whose positions are aligned and accessed atomically by both.
+        let (head, tail) = unsafe {
+            (AtomicU64::from_ptr(&raw mut (*page).data_head), AtomicU64::from_ptr(&raw mut (*page).data_tail))
+        };
+        let (end, mut position) = (head.load(Ordering::Acquire), tail.load(Ordering::Relaxed));
+        // SAFETY: callers keep within the ring and between tail and head, where the kernel does not write.
+        let data = |start: usize, length: usize| unsafe {
+            std::slice::from_raw_parts(self.map.as_ptr().add(PAGE_BYTES as usize + start), length)
+        };
+        while position < end {
+            // Records are multiples of eight bytes, so a header never wraps.
+            let start = position as usize % self.bytes;
+            let header = data(start, 8);
+            let length = usize::from(u16::from_ne_bytes([header[6], header[7]])).clamp(8, self.bytes);
+            match (start + length).checked_sub(self.bytes) {
+                Some(wrapped @ 1..) => visit(&[data(start, length - wrapped), data(0, wrapped)].concat()),
+                _ => visit(data(start, length)),
+            }
+            position += length as u64;
+        }
+        tail.store(end, Ordering::Release);
+    }
+}

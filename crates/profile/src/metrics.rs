@@ -1,0 +1,50 @@
+//! The names of the metrics on which recorders and rules agree. They are stored in files, so none ever changes.
+
+/// Seconds in user code, where the samples fell.
+pub const USER: &str = "time.user";
+/// The same seconds, moved within each loop or function to the instructions that caused them.
+pub const USER_BY_CAUSE: &str = "time.user-by-cause";
+/// Seconds in the kernel, at the instruction that entered it.
+pub const KERNEL: &str = "time.kernel";
+/// Seconds in which a thread was not running. With no thread: in which none of the program was.
+pub const WAITING: &str = "time.waiting";
+
+/// Seconds of explained user time. The rest of the name is a path in the CPI tree, joined by dots.
+pub const SLOTS: &str = "slots.";
+/// Seconds that a replay saved without a cause. The rest of the name is one of [`saved`].
+pub const SAVED: &str = "saved.";
+/// Counts. The rest of the name is one of [`event`].
+pub const EVENT: &str = "event.";
+/// Accesses that were this many bytes from the instruction's last. The rest of the name is the signed number.
+pub const STRIDE: &str = "stride.";
+/// Accesses in walks that each started this many bytes from the last walk's start.
+pub const OUTER_STRIDE: &str = "outer-stride.";
+
+pub mod saved {
+    /// Cache and TLB misses together, since one cure removes both.
+    pub const MEMORY: &str = "memory";
+    pub const BRANCH: &str = "branch";
+    pub const DEPENDENCY: &str = "dependency";
+    pub const DIVIDER: &str = "divider";
+    pub const PORTS: &str = "ports";
+    pub const STORE_FORWARD: &str = "store-forward";
+}
+
+pub mod event {
+    /// Executions.
+    pub const INSTRUCTIONS: &str = "instructions";
+    pub const L1D_REFILL: &str = "l1d-refill";
+    pub const LLC_MISS: &str = "llc-miss";
+    pub const TLB_WALK: &str = "tlb-walk";
+    pub const MISPREDICT: &str = "mispredict";
+    pub const INDIRECT_MISPREDICT: &str = "indirect-mispredict";
+    pub const FAILED_FORWARD: &str = "failed-forward";
+    pub const L1D_CONFLICT: &str = "l1d-conflict";
+    pub const L2_CONFLICT: &str = "l2-conflict";
+    pub const CHASED_REFILL: &str = "chased-refill";
+    pub const INFERRED_REFILL: &str = "inferred-refill";
+    pub const LINES_EVICTED: &str = "lines-evicted";
+    pub const BYTES_USED: &str = "bytes-used";
+    pub const ACCESSES: &str = "accesses";
+    pub const BYTES_ACCESSED: &str = "bytes-accessed";
+}

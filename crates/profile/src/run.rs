@@ -1,0 +1,78 @@
+//! What a profile says of the run as a whole.
+
+use serde::{Deserialize, Serialize};
+
+use crate::Basis;
+
+/// Where a profile's times come from.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Clock {
+    #[default]
+    Sampled,
+    /// From the model's cycles, since every instruction was traced.
+    Modelled,
+}
+
+/// Fields that a file lacks take their defaults, so adding one needs no new format.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Run {
+    pub stallscope_version: String,
+    pub command: Vec<String>,
+    /// The folder in which it ran.
+    pub directory: String,
+    pub exit_code: Option<i32>,
+    pub exit_signal: Option<i32>,
+    pub clock: Clock,
+    /// On that clock.
+    pub duration_seconds: f64,
+    pub bucket_seconds: f64,
+    /// The frequency that turns the model's cycles into seconds.
+    pub clock_hz: f64,
+    pub system: System,
+    /// Each source of evidence that was used.
+    pub sources: Vec<String>,
+    pub limitations: Vec<Limitation>,
+    pub samples: u64,
+    pub bursts: u64,
+    pub traced_instructions: u64,
+    /// Those that went through the core, after warm-up.
+    pub simulated_instructions: u64,
+    /// Those of them that the CPU's table lacks, and that got its default cost.
+    pub defaulted_instructions: u64,
+    /// The time that threads spent away from native code.
+    pub tracing_seconds: f64,
+    /// The simulator's CPU time.
+    pub simulating_seconds: f64,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct System {
+    pub processor: String,
+    pub cpus: u32,
+    pub virtualised: bool,
+    pub kernel: String,
+    /// The name of the CPU model, as `--cpu` takes it.
+    pub model: String,
+    /// The model's clock, caches and so on.
+    pub figures: Vec<Figure>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Figure {
+    pub name: String,
+    pub value: f64,
+    pub unit: String,
+    pub basis: Basis,
+}
+
+/// Something that was not available, or not as good as it could be.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Limitation {
+    pub what: String,
+    pub why: String,
+    /// It makes the advice thinner or less sure, so the advice mentions it.
+    pub affects_advice: bool,
+}

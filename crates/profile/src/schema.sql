@@ -1,0 +1,55 @@
+-- Format 1 of a .stall file. Ids count from 0 without gaps. Addresses are a module's own, as signed 64-bit integers.
+CREATE TABLE run (json TEXT NOT NULL);
+CREATE TABLE names (id INTEGER PRIMARY KEY, name TEXT NOT NULL);
+CREATE TABLE files (id INTEGER PRIMARY KEY, path TEXT NOT NULL);
+CREATE TABLE source_lines (file INTEGER NOT NULL REFERENCES files, line INTEGER NOT NULL, text TEXT NOT NULL);
+CREATE TABLE modules (id INTEGER PRIMARY KEY, path TEXT NOT NULL, build_id TEXT);
+CREATE TABLE functions (
+    id INTEGER PRIMARY KEY,
+    module INTEGER NOT NULL REFERENCES modules,
+    name INTEGER NOT NULL REFERENCES names,
+    address INTEGER NOT NULL,
+    size INTEGER NOT NULL,
+    file INTEGER REFERENCES files,
+    line INTEGER
+);
+CREATE TABLE loops (
+    id INTEGER PRIMARY KEY,
+    function INTEGER NOT NULL REFERENCES functions,
+    header INTEGER NOT NULL,
+    latch INTEGER NOT NULL,
+    parent INTEGER REFERENCES loops
+);
+-- An instruction without an address stands for all the cold ones of its function.
+CREATE TABLE instructions (
+    id INTEGER PRIMARY KEY,
+    function INTEGER NOT NULL REFERENCES functions,
+    address INTEGER,
+    loop INTEGER REFERENCES loops,
+    text TEXT
+);
+-- Each instruction's inline chain, innermost first in the order of the rows.
+CREATE TABLE frames (
+    instruction INTEGER NOT NULL REFERENCES instructions,
+    name INTEGER NOT NULL REFERENCES names,
+    file INTEGER REFERENCES files,
+    line INTEGER
+);
+CREATE TABLE stacks (id INTEGER PRIMARY KEY, outer_stack INTEGER REFERENCES stacks, call INTEGER NOT NULL REFERENCES instructions);
+CREATE TABLE threads (id INTEGER PRIMARY KEY, pid INTEGER NOT NULL, tid INTEGER NOT NULL, name TEXT NOT NULL);
+CREATE TABLE contexts (id INTEGER PRIMARY KEY, thread INTEGER REFERENCES threads, stack INTEGER REFERENCES stacks);
+CREATE TABLE metrics (
+    id INTEGER PRIMARY KEY,
+    name TEXT NOT NULL,
+    unit TEXT NOT NULL,
+    basis TEXT NOT NULL,
+    source TEXT NOT NULL,
+    cause TEXT
+);
+CREATE TABLE cells (
+    bucket INTEGER NOT NULL,
+    context INTEGER NOT NULL REFERENCES contexts,
+    instruction INTEGER REFERENCES instructions,
+    metric INTEGER NOT NULL REFERENCES metrics,
+    value REAL NOT NULL
+);

@@ -1,0 +1,82 @@
+//! Checks a profile that came from a file, so that no view has to.
+
+use crate::Profile;
+
+/// The most buckets that a file may have. A recording has about a hundred.
+const MAX_BUCKETS: f64 = 1e6;
+
+/// Names the first table that points at a row that is not there.
+pub fn validate(profile: &Profile) -> Result<(), &'static str> {
+    let Profile {
+        run,
+        names,
+        files,
+        modules,
+        functions,
+        loops,
+        instructions,
+        stacks,
+        threads,
+        contexts,
+        metrics,
+        cells,
+    } = profile;
+    macro_rules! within {
+        ($id:expr, $count:expr) => {
+            Option::into_iter($id).all(|id| (id.0 as usize) < $count)
+        };
+    }
+    let buckets = run.duration_seconds / run.bucket_seconds;
+    let checks = [
+        ("run", run.bucket_seconds > 0.0 && (0.0..MAX_BUCKETS).contains(&buckets)),
+        (
+            "functions",
+            functions.iter().all(|it| {
+                within!(Some(it.module), modules.len())
+                    && within!(Some(it.name), names.len())
+                    && within!(it.file, files.len())
+            }),
+        ),
+        (
+            "loops",
+            loops
+                .iter()
+                .enumerate()
+                .all(|(own, it)| within!(Some(it.function), functions.len()) && within!(it.parent, own)),
+        ),
+        (
+            "instructions",
+            instructions.iter().all(|it| {
+                within!(Some(it.function), functions.len())
+                    && within!(it.innermost_loop, loops.len())
+                    && !it.frames.is_empty()
+            }),
+        ),
+        (
+            "frames",
+            instructions
+                .iter()
+                .flat_map(|it| &it.frames)
+                .all(|it| within!(Some(it.name), names.len()) && within!(it.file, files.len())),
+        ),
+        (
+            "stacks",
+            stacks
+                .iter()
+                .enumerate()
+                .all(|(own, it)| within!(it.outer, own) && within!(Some(it.call), instructions.len())),
+        ),
+        ("contexts", contexts.iter().all(|it| within!(it.thread, threads.len()) && within!(it.stack, stacks.len()))),
+        (
+            "cells",
+            cells.iter().all(|it| {
+                within!(Some(it.context), contexts.len())
+                    && within!(it.instruction, instructions.len())
+                    && within!(Some(it.metric), metrics.len())
+                    && f64::from(it.bucket) <= buckets
+                    && it.value.is_finite()
+            }),
+        ),
+    ];
+    checks.into_iter().find(|(_, holds)| !holds).map_or(Ok(()), |(table, _)| Err(table))
+}

@@ -1,0 +1,284 @@
+//! Starts the recording's threads, routes the tracer's events to them, and gathers what they found.
+
+use std::io;
+use std::sync::Arc;
+use std::thread::{Builder, Scope, ScopedJoinHandle};
+use std::time::Duration;
+
+use crossbeam_channel::Sender;
+use indexmap::IndexSet;
+use stallscope_pmu::Sampler;
+use stallscope_process::{Pid, now, own_cpu_time};
+use stallscope_profile::{Clock, Limitation, Profile, Run, Thread};
+use stallscope_symbols::Modules;
+use stallscope_tracer::{Event, Exit, Job, LaunchError, Observer, Obstacle, Preparation, Schedule};
+
+use crate::governor::{Feedback, Governor};
+use crate::sampled::{self, Collector, Sampled};
+use crate::simulator::{self, Simulated, Simulator};
+use crate::symbolizer::Symbolizer;
+use crate::{Options, RecordError, Recording, assemble, machine, settle};
+
+/// Just off a millisecond, so that samples keep in step with no timer of the program's.
+pub const SAMPLE_PERIOD: Duration = Duration::from_micros(1003);
+/// Stopping a thread costs more than a timer's interrupt does.
+const STOP_PERIOD: Duration = Duration::from_micros(2510);
+/// An exact trace waits when the simulator is this many messages behind. Bursts never get that far ahead.
+const QUEUE: usize = 32;
+/// Below the program's priority, but not so far that a busy machine starves the work that the user waits for.
+const NICENESS: i32 = 5;
+
+struct Driver {
+    exact: bool,
+    collector: Sender<sampled::Message>,
+    simulator: Sender<simulator::Message>,
+    feedback: Arc<Feedback>,
+    governor: Governor,
+    /// The tracer's CPU time when it last reported any as time for which the program was held.
+    reported_cpu: Duration,
+    refusal: Option<String>,
+    obstacles: IndexSet<Obstacle>,
+    run: Run,
+}
+
+/// Runs the program to its end, and profiles it.
+pub fn record(options: &Options) -> Result<Recording, RecordError> {
+    let (modules, feedback) = (Arc::new(Modules::default()), Arc::new(Feedback::default()));
+    let simulator = Simulator::new(options.model.cpu.clone(), options.exact, modules.clone(), feedback.clone())?;
+    let (to_collector, for_collector) = crossbeam_channel::unbounded();
+    let (to_simulator, for_simulator) =
+        if options.exact { crossbeam_channel::bounded(QUEUE) } else { crossbeam_channel::unbounded() };
+    let (to_symbolizer, for_symbolizer) = crossbeam_channel::unbounded();
+    let collector = Collector::new(modules.clone(), feedback.clone(), to_symbolizer);
+    let mut driver = Driver {
+        exact: options.exact,
+        collector: to_collector,
+        simulator: to_simulator,
+        feedback,
+        governor: Governor::new(now(), machine::cpus()),
+        reported_cpu: Duration::ZERO,
+        refusal: None,
+        obstacles: IndexSet::new(),
+        run: describe(options),
+    };
+    std::thread::scope(|scope| {
+        let collector = spawn(scope, "collector", 0, || collector.run(for_collector))?;
+        let simulator = spawn(scope, "simulator", NICENESS, || simulator.run(for_simulator))?;
+        let symbolizer = spawn(scope, "symbolizer", NICENESS, || Symbolizer::run(modules, for_symbolizer))?;
+        let job = Job { command: options.command.clone(), exact: options.exact, forward_signals: true };
+        let exit = stallscope_tracer::run(&job, &mut driver).map_err(|error| match error {
+            LaunchError::Exec(error) => RecordError::Exec(error),
+            LaunchError::Abandoned => RecordError::Denied(driver.refusal.take().unwrap_or_default()),
+            LaunchError::System(error) => RecordError::System(error),
+        })?;
+        let run = driver.finish(exit);
+        Ok(Recording { profile: gather(run, options, join(collector), join(simulator), join(symbolizer)), exit })
+    })
+}
+
+fn spawn<'scope, T: Send + 'scope>(
+    scope: &'scope Scope<'scope, '_>,
+    name: &str,
+    niceness: i32,
+    work: impl FnOnce() -> T + Send + 'scope,
+) -> io::Result<ScopedJoinHandle<'scope, T>> {
+    Builder::new().name(name.into()).spawn_scoped(scope, move || {
+        // SAFETY: it takes no pointer. On Linux it affects the calling thread alone.
+        unsafe { libc::nice(niceness) };
+        work()
+    })
+}
+
+fn join<T>(thread: ScopedJoinHandle<'_, T>) -> T {
+    thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+}
+
+fn describe(options: &Options) -> Run {
+    Run {
+        stallscope_version: env!("CARGO_PKG_VERSION").into(),
+        command: options.command.iter().map(|word| word.to_string_lossy().into_owned()).collect(),
+        directory: std::env::current_dir().map_or(String::new(), |path| path.to_string_lossy().into_owned()),
+        clock: if options.exact { Clock::Modelled } else { Clock::Sampled },
+        clock_hz: options.model.cpu.clock_ghz * 1e9,
+        system: options.model.describe(),
+        limitations: options.model.limitations().to_vec(),
+        ..Run::default()
+    }
+}
+
+fn limit(run: &mut Run, what: &str, why: String, affects_advice: bool) {
+    run.limitations.push(Limitation { what: what.into(), why, affects_advice });
+}
+
+impl Driver {
+    fn tell_collector(&self, message: sampled::Message) {
+        // A thread that has panicked takes no more, and the program must still run to its end.
+        let _ = self.collector.send(message);
+    }
+
+    fn tell_simulator(&self, message: simulator::Message) {
+        let _ = self.simulator.send(message);
+    }
+
+    /// Closes the channels, which tells the other threads to finish.
+    fn finish(mut self, exit: Exit) -> Run {
+        for obstacle in self.obstacles {
+            limit(&mut self.run, "tracing", format!("Part of the program was not traced, because {obstacle}."), true);
+        }
+        match exit {
+            Exit::Code(code) => Run { exit_code: Some(code), ..self.run },
+            Exit::Signal(signal) => Run { exit_signal: Some(signal), ..self.run },
+        }
+    }
+}
+
+impl Observer for Driver {
+    fn prepare(&mut self, pid: Pid, ptrace: Result<(), &io::Error>) -> Preparation {
+        let run = &mut self.run;
+        let sampler = (!self.exact).then(|| Sampler::open(pid, SAMPLE_PERIOD));
+        let preparation = match (&sampler, ptrace) {
+            (None, Err(error)) => Err(format!("--exact needs ptrace, which failed: {error}")),
+            (Some(Err(samples)), Err(error)) => {
+                Err(format!("nothing can be recorded here: ptrace failed ({error}), and {samples}"))
+            }
+            (None, Ok(())) => {
+                run.sources.push("exact trace".into());
+                limit(
+                    run,
+                    "measured time",
+                    "Under --exact all time is the model's, and kernel time and waiting are unknown.".into(),
+                    false,
+                );
+                Ok(Preparation::Start)
+            }
+            (Some(Err(error)), Ok(())) => {
+                run.sources.extend(["ptrace samples".into(), "bursts".into()]);
+                limit(run, "perf_event", format!("Time was sampled by stopping threads, because {error}."), false);
+                Ok(Preparation::StartAndSample(STOP_PERIOD))
+            }
+            (Some(Ok(sampler)), ptrace) => {
+                run.sources.push("cpu-clock samples".into());
+                if !sampler.sees_kernel() {
+                    limit(
+                        run,
+                        "kernel samples",
+                        "Kernel time is known by thread but not by line, because perf_event_paranoid is above 1."
+                            .into(),
+                        false,
+                    );
+                }
+                match ptrace {
+                    Ok(()) => run.sources.push("bursts".into()),
+                    Err(error) => limit(
+                        run,
+                        "tracing",
+                        format!("No causes are known, because ptrace failed: {error}. See `stallscope doctor`."),
+                        true,
+                    ),
+                }
+                Ok(Preparation::Start)
+            }
+        };
+        self.governor = Governor::new(now(), machine::cpus());
+        self.reported_cpu = own_cpu_time();
+        self.tell_collector(sampled::Message::Begin {
+            time: now(),
+            sampler: sampler.and_then(Result::ok),
+            traced: ptrace.is_ok(),
+        });
+        preparation.unwrap_or_else(|refusal| {
+            self.refusal = Some(refusal);
+            Preparation::Abandon
+        })
+    }
+
+    fn event(&mut self, event: Event) {
+        match event {
+            Event::ThreadStarted { pid, tid, time } => {
+                self.tell_collector(sampled::Message::ThreadStarted { pid, tid, time })
+            }
+            Event::ThreadEnded { tid, time, times } => {
+                self.tell_collector(sampled::Message::ThreadEnded { tid, time, times });
+                self.tell_simulator(simulator::Message::ThreadEnded(tid));
+            }
+            Event::ImageEnded(image) => self.tell_simulator(simulator::Message::ImageEnded(image)),
+            Event::Sample(sample, map) => {
+                // A thread stands still for about as long as the tracer works on it.
+                let cpu = own_cpu_time();
+                let held = cpu - std::mem::replace(&mut self.reported_cpu, cpu);
+                self.tell_collector(sampled::Message::Held(held));
+                self.tell_collector(sampled::Message::Sample(sample, map));
+            }
+            Event::Chunk(chunk) => {
+                self.feedback.queued();
+                self.tell_simulator(simulator::Message::Chunk(chunk));
+            }
+            Event::BurstEnded(report) => {
+                self.governor.burst_ended(now(), report);
+                if report.threads > 0 {
+                    self.run.bursts += 1;
+                    self.run.tracing_seconds += report.held.as_secs_f64();
+                    self.reported_cpu = own_cpu_time();
+                    self.tell_collector(sampled::Message::Held(report.held));
+                }
+            }
+            Event::Obstacle(obstacle) => drop(self.obstacles.insert(obstacle)),
+        }
+    }
+
+    fn next_burst(&mut self, now: Duration) -> Schedule {
+        self.governor.next_burst(now, &self.feedback)
+    }
+}
+
+fn gather(
+    mut run: Run,
+    options: &Options,
+    mut sampled: Sampled,
+    mut simulated: Simulated,
+    symbolizer: Symbolizer,
+) -> Profile {
+    run.samples = sampled.samples;
+    run.traced_instructions = simulated.traced_instructions;
+    run.simulated_instructions = simulated.simulated_instructions;
+    run.defaulted_instructions = simulated.defaulted_instructions;
+    run.simulating_seconds = simulated.cost.as_secs_f64();
+    if sampled.lost_samples > 0 {
+        let why = format!(
+            "{} samples were lost, because the machine was too busy for them to be read in time.",
+            sampled.lost_samples
+        );
+        limit(&mut run, "every sample", why, sampled.lost_samples * 20 > sampled.samples);
+    }
+    if simulated.damaged_chunks > 0 {
+        let why = format!(
+            "{} pieces of trace were damaged and were cut short. The program may write to stray addresses.",
+            simulated.damaged_chunks
+        );
+        limit(&mut run, "a whole trace", why, true);
+    }
+    let threads = sampled
+        .threads
+        .iter()
+        .map(|thread| Thread { pid: thread.pid.0, tid: thread.tid.0, name: thread.times.name.clone() })
+        .collect();
+
+    let (cells, stacks) = if options.exact {
+        simulated.buckets.reach(simulated.modelled_seconds);
+        (run.duration_seconds, run.bucket_seconds) = (simulated.modelled_seconds, simulated.buckets.seconds);
+        let numbers: Vec<_> = simulated
+            .threads
+            .iter()
+            .map(|&tid| sampled.threads.iter().position(|thread| thread.tid == tid).map(|it| it as u32))
+            .collect();
+        let mut cells = settle::complete_trace(simulated.buckets.into_cells(), &mut simulated.regions);
+        cells.iter_mut().for_each(|cell| cell.key.thread = cell.key.thread.and_then(|number| numbers[number as usize]));
+        (cells, simulated.stacks)
+    } else {
+        (run.duration_seconds, run.bucket_seconds) = (sampled.duration_seconds, sampled.bucket_seconds);
+        let slot_seconds = 1.0 / (run.clock_hz * f64::from(options.model.cpu.core.width));
+        settle::split_samples(&mut sampled, simulated.models, &mut simulated.regions, slot_seconds);
+        (sampled.cells, sampled.stacks)
+    };
+    assemble::assemble(run, threads, &cells, &stacks, simulated.regions, symbolizer)
+}

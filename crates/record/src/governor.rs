@@ -1,0 +1,175 @@
+//! Decides when the next burst starts, so that neither the program's lost time nor the simulator's gets out of hand.
+//!
+//! Each is an account that grows with the program's own CPU time, and that a burst overdraws. Both start in credit,
+//! so that a short run gets an answer, and both grow faster while samples fall in code that no burst has covered.
+
+use std::sync::Mutex;
+use std::time::Duration;
+
+use rustc_hash::FxHashSet;
+use stallscope_symbols::Location;
+use stallscope_tracer::{Budget, BurstReport, Schedule};
+
+const BUDGET: Budget = Budget { words: 200_000, running: Duration::from_millis(6), limit: Duration::from_millis(30) };
+/// The least time between two questions, before jitter doubles it at most.
+const PAUSE: Duration = Duration::from_millis(4);
+/// Samples are forgotten at this rate, when the uncovered share is worked out.
+const SAMPLE_MEMORY_SECONDS: f64 = 0.05;
+/// With this share of recent samples uncovered, the accounts grow at their fastest.
+const MOST_UNCOVERED: f64 = 0.35;
+
+/// Samples come in batches, so this much of their time is kept for the next look.
+const CARRIED_SECONDS: f64 = 0.03;
+
+/// What the collector and the simulator tell the governor.
+#[derive(Default)]
+pub struct Feedback(Mutex<Shared>);
+
+#[derive(Default)]
+struct Shared {
+    /// The functions that have been simulated enough to be explained.
+    covered: FxHashSet<Location>,
+    uncovered_share: f64,
+    /// The program's CPU time since the governor last looked.
+    program_seconds: f64,
+    simulator_seconds: f64,
+    chunks_waiting: usize,
+}
+
+impl Feedback {
+    fn with<T>(&self, use_it: impl FnOnce(&mut Shared) -> T) -> T {
+        use_it(&mut self.0.lock().expect("no thread panics with the lock"))
+    }
+
+    /// A sample fell in the user code of `function`, or else somewhere that no burst could cover.
+    pub fn sampled(&self, function: Option<Location>, seconds: f64) {
+        self.with(|shared| {
+            let uncovered = function.is_some_and(|function| !shared.covered.contains(&function));
+            shared.uncovered_share +=
+                (f64::from(u8::from(uncovered)) - shared.uncovered_share) * (seconds / SAMPLE_MEMORY_SECONDS).min(1.0);
+            shared.program_seconds += seconds;
+        });
+    }
+
+    pub fn queued(&self) {
+        self.with(|shared| shared.chunks_waiting += 1);
+    }
+
+    pub fn simulated(&self, cost: Duration, newly_covered: impl IntoIterator<Item = Location>) {
+        self.with(|shared| {
+            shared.covered.extend(newly_covered);
+            shared.simulator_seconds += cost.as_secs_f64();
+            shared.chunks_waiting -= 1;
+        });
+    }
+}
+
+struct Account {
+    seconds: f64,
+    /// Its first balance, and its highest.
+    limit: f64,
+    /// What it gains in each second of the program's, when all is covered and when much is not.
+    rates: (f64, f64),
+}
+
+impl Account {
+    fn new(limit: f64, rates: (f64, f64)) -> Self {
+        Self { seconds: limit, limit, rates }
+    }
+
+    fn grow(&mut self, seconds: f64, need: f64) {
+        self.seconds = self.limit.min(self.seconds + seconds * (self.rates.0 + need * (self.rates.1 - self.rates.0)));
+    }
+}
+
+pub struct Governor {
+    holding: Account,
+    simulating: Account,
+    last_look: Duration,
+    not_before: Duration,
+    random: fastrand::Rng,
+}
+
+impl Governor {
+    pub fn new(now: Duration, cpus: u32) -> Self {
+        Self {
+            holding: Account::new(0.015, (0.02, 0.10)),
+            // With one CPU, the simulator's time is the program's loss too.
+            simulating: Account::new(0.06, if cpus > 1 { (0.12, 0.40) } else { (0.05, 0.15) }),
+            last_look: now,
+            not_before: now + PAUSE,
+            random: fastrand::Rng::new(),
+        }
+    }
+
+    /// Jitter keeps bursts out of step with any rhythm of the program's.
+    fn pause(&mut self, now: Duration) -> Duration {
+        now + PAUSE.mul_f64(1.0 + self.random.f64())
+    }
+
+    pub fn next_burst(&mut self, now: Duration, feedback: &Feedback) -> Schedule {
+        if now < self.not_before {
+            return Schedule::AskAgainAt(self.not_before);
+        }
+        let elapsed = (now - std::mem::replace(&mut self.last_look, now)).as_secs_f64();
+        let simulator_is_idle = feedback.with(|shared| {
+            // Several threads earn no more than one, since a burst holds them all up.
+            let earned = shared.program_seconds.min(elapsed);
+            shared.program_seconds = (shared.program_seconds - earned).min(CARRIED_SECONDS);
+            let need = (shared.uncovered_share / MOST_UNCOVERED).min(1.0);
+            self.holding.grow(earned, need);
+            self.simulating.grow(earned, need);
+            self.simulating.seconds -= std::mem::take(&mut shared.simulator_seconds);
+            shared.chunks_waiting == 0
+        });
+        if simulator_is_idle && self.holding.seconds > 0.0 && self.simulating.seconds > 0.0 {
+            Schedule::Now(BUDGET)
+        } else {
+            Schedule::AskAgainAt(self.pause(now))
+        }
+    }
+
+    pub fn burst_ended(&mut self, now: Duration, report: BurstReport) {
+        self.holding.seconds -= report.held.as_secs_f64();
+        self.not_before = self.pause(now);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use stallscope_process::FileAddr;
+    use stallscope_symbols::ModuleId;
+
+    /// Gives the start of each burst, in a busy program whose bursts hold it for `held` and take `cost` to simulate.
+    fn bursts(seconds: u64, held: u64, cost: u64, covers: bool) -> Vec<Duration> {
+        let function = Location { module: ModuleId(0), address: FileAddr(0) };
+        let (feedback, mut governor, mut starts) = (Feedback::default(), Governor::new(Duration::ZERO, 2), Vec::new());
+        for now in (0..1000 * seconds).map(Duration::from_millis) {
+            feedback.sampled(Some(function), 0.001);
+            if let Schedule::Now(_) = governor.next_burst(now, &feedback) {
+                starts.push(now);
+                governor.burst_ended(now, BurstReport { threads: 1, held: Duration::from_millis(held), misses: 0 });
+                feedback.queued();
+                feedback.simulated(Duration::from_millis(cost), covers.then_some(function));
+            }
+        }
+        starts
+    }
+
+    #[test]
+    fn a_short_run_gets_several_bursts() {
+        assert!(bursts(1, 2, 20, true).iter().filter(|start| start.as_millis() < 200).count() >= 4);
+    }
+
+    #[test]
+    fn whichever_cost_is_larger_sets_the_pace() {
+        assert!((195..=205).contains(&bursts(100, 10, 1, true).len()));
+        assert!((235..=245).contains(&bursts(100, 1, 50, true).len()));
+    }
+
+    #[test]
+    fn uncovered_code_gets_more_bursts_but_only_so_many() {
+        assert!((980..=1005).contains(&bursts(100, 10, 1, false).len()));
+    }
+}

@@ -1,0 +1,179 @@
+//! What bursts have shown of each region, kept until the run ends and its samples can be split.
+
+use std::time::Duration;
+
+use indexmap::IndexSet;
+use rustc_hash::{FxBuildHasher, FxHashMap};
+use stallscope_process::Tid;
+use stallscope_sim::Stall;
+use stallscope_symbols::Location;
+
+use crate::quantity::Quantity;
+use crate::reduce::{Group, Place, Sum};
+use crate::regions::Region;
+
+/// Time is explained when its loop, or else its function, has had this many instructions simulated.
+const ENOUGH: f64 = 1000.0;
+/// Slices are taken, nearest first, until they hold this many.
+const PLENTY: f64 = 10_000.0;
+/// Beyond this many slices for a region, neighbours merge.
+const MAX_SLICES_PER_REGION: usize = 64;
+
+/// Numbers the places of all slices.
+pub type PlaceNo = u32;
+
+/// One burst's view of one region, or that of several bursts close in time.
+#[derive(Clone, Debug)]
+pub struct Slice {
+    time: f64,
+    /// Each is `None` once the slice mixes several.
+    thread: Option<Tid>,
+    caller: Option<Location>,
+    instructions: f64,
+    pub slots: f64,
+    /// Times are in slots.
+    pub entries: Vec<(PlaceNo, Quantity, f32)>,
+}
+
+impl Slice {
+    fn absorb(&mut self, other: Self) {
+        self.time = (self.time * self.slots + other.time * other.slots) / (self.slots + other.slots);
+        self.thread = self.thread.filter(|_| self.thread == other.thread);
+        self.caller = self.caller.filter(|_| self.caller == other.caller);
+        (self.instructions, self.slots) = (self.instructions + other.instructions, self.slots + other.slots);
+        self.entries.extend(other.entries);
+        self.compact();
+    }
+
+    pub fn compact(&mut self) {
+        self.entries.sort_unstable_by_key(|&(place, quantity, _)| (place, quantity));
+        self.entries.dedup_by(|later, earlier| {
+            let same = (later.0, later.1) == (earlier.0, earlier.1);
+            earlier.2 += if same { later.2 } else { 0.0 };
+            same
+        });
+    }
+}
+
+#[derive(Default)]
+struct FunctionModel {
+    instructions: f64,
+    /// For each of its regions, the indices of its slices in order of time.
+    regions: Vec<(Region, Vec<usize>)>,
+}
+
+#[derive(Default)]
+pub struct Models {
+    pub places: IndexSet<Place, FxBuildHasher>,
+    pub slices: Vec<Slice>,
+    /// Indices of slices that were merged into others.
+    free: Vec<usize>,
+    functions: FxHashMap<Location, FunctionModel>,
+    newly_covered: Vec<Location>,
+}
+
+impl Models {
+    /// Takes in one thread's part of a burst.
+    pub fn add(&mut self, time: Duration, thread: Tid, groups: &IndexSet<Group, FxBuildHasher>, sums: Vec<Sum>) {
+        let mut sizes = vec![0.0; groups.len()];
+        for sum in sums.iter().filter(|sum| sum.quantity == Quantity::Slots(Stall::Retiring)) {
+            sizes[sum.group as usize] += sum.value;
+        }
+        let mut slices: FxHashMap<Group, Slice> = FxHashMap::default();
+        for Sum { group: index, place, quantity, value } in sums {
+            // A caller that was seen too little to be told apart is pooled with the other such.
+            let group = groups[index as usize];
+            let group = Group { caller: group.caller.filter(|_| sizes[index as usize] >= ENOUGH), ..group };
+            let slice = slices.entry(group).or_insert_with(|| Slice {
+                time: time.as_secs_f64(),
+                thread: Some(thread),
+                caller: group.caller,
+                instructions: 0.0,
+                slots: 0.0,
+                entries: Vec::new(),
+            });
+            match quantity {
+                Quantity::Instructions => slice.instructions += value,
+                Quantity::Slots(_) => slice.slots += value,
+                _ => {}
+            }
+            slice.entries.push((self.places.insert_full(place).0 as PlaceNo, quantity, value as f32));
+        }
+        for (group, slice) in slices.into_iter().filter(|(_, slice)| slice.slots > 0.0) {
+            self.insert(group.region, slice);
+        }
+    }
+
+    fn insert(&mut self, region: Region, mut slice: Slice) {
+        slice.compact();
+        // A repeated string instruction is one instruction, and much work.
+        let lines = slice
+            .entries
+            .iter()
+            .filter(|entry| entry.1 == Quantity::Slots(Stall::Retiring))
+            .map(|entry| f64::from(entry.2))
+            .sum::<f64>()
+            / 4.0;
+        slice.instructions = slice.instructions.max(lines);
+        let function = self.functions.entry(region.function).or_default();
+        if function.instructions < ENOUGH && function.instructions + slice.instructions >= ENOUGH {
+            self.newly_covered.push(region.function);
+        }
+        function.instructions += slice.instructions;
+        let position = function.regions.iter().position(|(known, _)| *known == region).unwrap_or_else(|| {
+            function.regions.push((region, Vec::new()));
+            function.regions.len() - 1
+        });
+        let indices = &mut function.regions[position].1;
+        let index = self.free.pop().unwrap_or(self.slices.len());
+        match self.slices.get_mut(index) {
+            Some(free) => *free = slice,
+            None => self.slices.push(slice),
+        }
+        indices.push(index);
+
+        if indices.len() > MAX_SLICES_PER_REGION {
+            // Merge the closest two, of one caller and thread if there are such.
+            let pairs = (1..indices.len())
+                .flat_map(|later| (later.saturating_sub(8)..later).map(move |earlier| (earlier, later)));
+            let distance = |&(earlier, later): &(usize, usize)| {
+                let (a, b) = (&self.slices[indices[earlier]], &self.slices[indices[later]]);
+                (a.caller != b.caller, a.thread != b.thread, (b.time - a.time).abs().to_bits())
+            };
+            let (earlier, later) = pairs.min_by_key(distance).expect("there are many slices");
+            let gone = indices.remove(later);
+            let absorbed = Slice { entries: std::mem::take(&mut self.slices[gone].entries), ..self.slices[gone] };
+            self.slices[indices[earlier]].absorb(absorbed);
+            self.free.push(gone);
+        }
+    }
+
+    pub fn take_newly_covered(&mut self) -> Vec<Location> {
+        std::mem::take(&mut self.newly_covered)
+    }
+
+    /// The slices that best explain time sampled in `group` at `time`. With none, it is unexplained.
+    pub fn choose(&self, group: Group, thread: Tid, time: Duration) -> Vec<usize> {
+        let Some(function) = self.functions.get(&group.region.function) else { return Vec::new() };
+        let own =
+            function.regions.iter().find(|(region, _)| *region == group.region).map_or(&[][..], |(_, indices)| indices);
+        let of_caller = |index: &usize| self.slices[*index].caller == group.caller;
+        let of_thread = |index: &usize| self.slices[*index].thread == Some(thread);
+        let enough = |indices: Vec<usize>| {
+            (indices.iter().map(|&index| self.slices[index].instructions).sum::<f64>() >= ENOUGH).then_some(indices)
+        };
+        let mut chosen = enough(own.iter().copied().filter(of_caller).filter(of_thread).collect())
+            .or_else(|| enough(own.iter().copied().filter(of_caller).collect()))
+            .or_else(|| enough(own.to_vec()))
+            .or_else(|| enough(function.regions.iter().flat_map(|(_, indices)| indices).copied().collect()))
+            .unwrap_or_default();
+        chosen.sort_by_key(|&index| (self.slices[index].time - time.as_secs_f64()).abs().to_bits());
+        let mut instructions = 0.0;
+        chosen.retain(|&index| {
+            let wanted = instructions < PLENTY;
+            instructions += self.slices[index].instructions;
+            wanted
+        });
+        chosen
+    }
+}

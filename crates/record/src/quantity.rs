@@ -1,0 +1,129 @@
+//! What the reducers count, and the metric under which a profile stores each.
+
+use stallscope_profile::metrics::{self, event, saved};
+use stallscope_profile::{Basis, Clock, Metric, Run};
+use stallscope_sim::{Event, Ideal, Stall};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Quantity {
+    User,
+    UserByCause,
+    Kernel,
+    Waiting,
+    Slots(Stall),
+    Saved(Ideal),
+    Event(Event),
+    Instructions,
+    Accesses,
+    BytesAccessed,
+    Stride(i32),
+    OuterStride(i32),
+}
+
+impl Quantity {
+    /// The events that have tables of their own.
+    pub const TABLES: [Event; 4] = [Event::L1Refill, Event::LastLevelMiss, Event::TlbWalk, Event::Mispredict];
+
+    /// Those that `run` has looked for, whether it found any or not.
+    pub fn known(run: &Run) -> Vec<Self> {
+        let mut known = vec![Self::User, Self::UserByCause];
+        if run.clock == Clock::Sampled {
+            known.extend([Self::Kernel, Self::Waiting]);
+        }
+        if run.simulated_instructions > 0 {
+            known.extend(
+                Stall::ALL.map(Self::Slots).into_iter().chain(Event::ALL.map(Self::Event)).chain([Self::Instructions]),
+            );
+        }
+        known
+    }
+
+    /// Whether the reducers count it in slots, and a profile in seconds.
+    pub fn is_time(self) -> bool {
+        matches!(self, Self::Slots(_) | Self::Saved(_))
+    }
+
+    /// Whether it still means something when a function's cold instructions are added up.
+    pub fn survives_folding(self) -> bool {
+        match self {
+            Self::Event(event) => Self::TABLES.contains(&event) || event == Event::Inferred,
+            Self::Accesses | Self::BytesAccessed | Self::Stride(_) | Self::OuterStride(_) => false,
+            _ => true,
+        }
+    }
+
+    pub fn metric(self, clock: Clock) -> Metric {
+        let exact = clock == Clock::Modelled;
+        let time = |name: String, basis: Basis| (name, "seconds", basis);
+        let count = |prefix: &str, name: &str, if_exact: Basis| {
+            (format!("{prefix}{name}"), "count", if exact { if_exact } else { Basis::Estimated })
+        };
+        let (name, unit, basis) = match self {
+            Self::User => time(metrics::USER.into(), if exact { Basis::Modelled } else { Basis::Measured }),
+            Self::UserByCause => time(metrics::USER_BY_CAUSE.into(), Basis::Modelled),
+            Self::Kernel => time(metrics::KERNEL.into(), Basis::Measured),
+            Self::Waiting => time(metrics::WAITING.into(), Basis::Measured),
+            Self::Slots(stall) => time(format!("{}{}", metrics::SLOTS, leaf(stall).0), Basis::Modelled),
+            Self::Saved(ideal) => time(format!("{}{}", metrics::SAVED, saved_name(ideal)), Basis::Modelled),
+            Self::Event(event) => count(metrics::EVENT, event_name(event), Basis::Modelled),
+            Self::Instructions => count(metrics::EVENT, event::INSTRUCTIONS, Basis::Measured),
+            Self::Accesses => count(metrics::EVENT, event::ACCESSES, Basis::Measured),
+            Self::BytesAccessed => count(metrics::EVENT, event::BYTES_ACCESSED, Basis::Measured),
+            Self::Stride(bytes) => count(metrics::STRIDE, &bytes.to_string(), Basis::Measured),
+            Self::OuterStride(bytes) => count(metrics::OUTER_STRIDE, &bytes.to_string(), Basis::Measured),
+        };
+        let source = if unit == "seconds" && basis == Basis::Measured { "samples" } else { "model" };
+        let cause = if let Self::Slots(stall) = self { leaf(stall).1 } else { None };
+        Metric { name, unit: unit.into(), basis, source: source.into(), cause: cause.map(String::from) }
+    }
+}
+
+/// A stall's place in the CPI tree, and the cause that advice gives for it.
+fn leaf(stall: Stall) -> (&'static str, Option<&'static str>) {
+    match stall {
+        Stall::Retiring => ("retiring", None),
+        Stall::Fetch => ("frontend_bound.taken_branches", Some("frontend")),
+        Stall::InstructionCache => ("frontend_bound.instruction_cache", Some("frontend")),
+        Stall::Mispredict => ("bad_speculation", Some("branch")),
+        Stall::L1 => ("backend_bound.memory_bound.l1_latency", Some("dependency")),
+        Stall::L2 => ("backend_bound.memory_bound.l2", Some("cache")),
+        Stall::LastLevel => ("backend_bound.memory_bound.last_level", Some("cache")),
+        Stall::Dram => ("backend_bound.memory_bound.dram", Some("cache")),
+        Stall::Tlb => ("backend_bound.memory_bound.tlb", Some("tlb")),
+        Stall::StoreMiss => ("backend_bound.memory_bound.stores", Some("cache")),
+        Stall::StoreForward => ("backend_bound.memory_bound.store_forward", Some("store-forward")),
+        Stall::Atomic => ("backend_bound.memory_bound.atomics", None),
+        Stall::Dependency => ("backend_bound.core_bound.dependency", Some("dependency")),
+        Stall::Divider => ("backend_bound.core_bound.divider", Some("divider")),
+        Stall::Ports => ("backend_bound.core_bound.ports", Some("ports")),
+    }
+}
+
+fn saved_name(ideal: Ideal) -> &'static str {
+    match ideal {
+        Ideal::Nothing => "nothing",
+        Ideal::Memory => saved::MEMORY,
+        Ideal::Branch => saved::BRANCH,
+        Ideal::Dependency => saved::DEPENDENCY,
+        Ideal::Divider => saved::DIVIDER,
+        Ideal::Ports => saved::PORTS,
+        Ideal::StoreForward => saved::STORE_FORWARD,
+    }
+}
+
+fn event_name(event: Event) -> &'static str {
+    match event {
+        Event::L1Refill => event::L1D_REFILL,
+        Event::LastLevelMiss => event::LLC_MISS,
+        Event::TlbWalk => event::TLB_WALK,
+        Event::Mispredict => event::MISPREDICT,
+        Event::IndirectMispredict => event::INDIRECT_MISPREDICT,
+        Event::L1Conflict => event::L1D_CONFLICT,
+        Event::L2Conflict => event::L2_CONFLICT,
+        Event::Chased => event::CHASED_REFILL,
+        Event::Inferred => event::INFERRED_REFILL,
+        Event::Evicted => event::LINES_EVICTED,
+        Event::BytesUsed => event::BYTES_USED,
+        Event::FailedForward => event::FAILED_FORWARD,
+    }
+}

@@ -1,0 +1,65 @@
+//! What is known of each block that has run in one program image: its place in a module, and its form for the core.
+
+use stallscope_isa::Flow;
+use stallscope_process::{FileAddr, RuntimeAddr};
+use stallscope_sim::{Code, Prepared};
+use stallscope_symbols::{AddressSpace, Location};
+use stallscope_trace::{Block, BlockId};
+
+use crate::regions::{Region, Regions};
+
+pub struct BlockInfo {
+    pub prepared: Prepared,
+    /// Of its first instruction.
+    pub location: Location,
+    /// Of each instruction.
+    pub regions: Box<[Region]>,
+    /// Its last byte, if it ends in a call.
+    pub call: Option<Location>,
+    pub returns: bool,
+    /// How many of its instructions the CPU's table lacks.
+    pub defaulted: u32,
+}
+
+pub struct Blocks {
+    pub space: AddressSpace,
+    pub code: Code,
+    infos: Vec<Option<BlockInfo>>,
+}
+
+impl Blocks {
+    pub fn new(space: AddressSpace, code: Code) -> Self {
+        Self { space, code, infos: Vec::new() }
+    }
+
+    /// `None` if the block was in no mapping that we know of.
+    #[inline]
+    pub fn info(&mut self, id: BlockId, block: &Block, regions: &mut Regions) -> Option<&BlockInfo> {
+        let index = id.0 as usize;
+        if self.infos.get(index).is_none_or(Option::is_none) {
+            self.infos.resize_with(self.infos.len().max(index + 1), || None);
+            self.infos[index] = self.describe(block, regions);
+        }
+        self.infos[index].as_ref()
+    }
+
+    #[cold]
+    fn describe(&mut self, block: &Block, regions: &mut Regions) -> Option<BlockInfo> {
+        let (location, _) = self.space.locate(block.address())?;
+        let at = |address: u64| relocate(location, block.address(), address);
+        let last = block.instructions.last()?;
+        Some(BlockInfo {
+            prepared: self.code.prepare(&block.instructions),
+            location,
+            regions: block.instructions.iter().map(|instruction| regions.region(at(instruction.address))).collect(),
+            call: matches!(last.flow, Flow::Call(_) | Flow::IndirectCall).then(|| at(last.next_address() - 1)),
+            returns: last.flow == Flow::Return,
+            defaulted: block.instructions.iter().filter(|instruction| !self.code.knows(instruction)).count() as u32,
+        })
+    }
+}
+
+/// The location of `address`, given that of `start` in the same mapping.
+pub fn relocate(location: Location, start: RuntimeAddr, address: u64) -> Location {
+    Location { address: FileAddr(location.address.0.wrapping_add(address - start.0)), ..location }
+}

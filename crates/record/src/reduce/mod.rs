@@ -1,0 +1,13 @@
+//! The reducers, one to a file: each boils a chunk of trace down to sums for each instruction.
+
+mod blocks;
+mod calls;
+mod sites;
+mod strides;
+mod whatif;
+
+pub use blocks::Blocks;
+pub use calls::CallStack;
+pub use sites::{Frame, Group, Place, Sites, Sum};
+pub use strides::strides;
+pub use whatif::{Replay, WhatIf};

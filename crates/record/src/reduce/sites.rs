@@ -1,0 +1,247 @@
+//! Listens to the model, and sums its slots and events for each instruction in each calling context.
+
+use indexmap::IndexSet;
+use rustc_hash::{FxBuildHasher, FxHashMap};
+use stallscope_sim::{Event, Listener, Site, Stall};
+use stallscope_symbols::Location;
+use stallscope_trace::{Block, BlockId};
+
+use super::blocks::{BlockInfo, relocate};
+use super::calls::CallStack;
+use crate::cell::Spot;
+use crate::quantity::Quantity;
+use crate::regions::{Region, Regions};
+use crate::stacks::{StackNo, Stacks};
+
+/// An instruction below this share of a chunk's slots is folded into its function, unless it has many events.
+const NOTABLE_SLOTS: f64 = 2e-4;
+const NOTABLE_EVENTS: f64 = 2e-3;
+
+/// The code among which time that is sampled in one region, under one caller, is shared out.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Group {
+    pub region: Region,
+    pub caller: Option<Location>,
+}
+
+/// How the stack of an instruction relates to that of the samples that are its time.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Frame {
+    Same,
+    /// It is the call that led to the sampled function, and was mispredicted: its samples land after it.
+    Caller,
+    /// It is in a tiny function, called from here.
+    Callee(Location),
+    /// There are no samples, and this is its stack.
+    Traced(Option<StackNo>),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Place {
+    pub spot: Spot,
+    pub frame: Frame,
+}
+
+/// What one place adds up to. Times are in issue slots.
+#[derive(Clone, Copy, Debug)]
+pub struct Sum {
+    pub group: u32,
+    pub place: Place,
+    pub quantity: Quantity,
+    pub value: f64,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Counts {
+    pub slots: [u32; Stall::ALL.len()],
+    pub events: [u32; Event::ALL.len()],
+}
+
+impl Counts {
+    pub fn total_slots(&self) -> u64 {
+        self.slots.iter().map(|&slots| u64::from(slots)).sum()
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct SiteInfo {
+    pub location: Location,
+    function: Location,
+    frame: Frame,
+    pub group: u32,
+    /// The last byte of its block, if it is a call.
+    call: Option<Location>,
+    /// How often its block ran up to here and no further.
+    ends: u32,
+    /// It is the last site of its block.
+    last: bool,
+}
+
+/// The sites of one chunk.
+#[derive(Default)]
+pub struct Sites {
+    /// Stacks are whole, and time comes from the model alone.
+    exact: bool,
+    firsts: FxHashMap<(BlockId, u64), Site>,
+    /// For a branch and the other group into which it was mispredicted.
+    landings: FxHashMap<(Site, u32), Site>,
+    pub groups: IndexSet<Group, FxBuildHasher>,
+    pub infos: Vec<SiteInfo>,
+    pub counts: Vec<Counts>,
+    /// What other reducers add.
+    pub extras: Vec<(Site, Quantity, f64)>,
+}
+
+impl Sites {
+    pub fn new(exact: bool) -> Self {
+        Self { exact, ..Self::default() }
+    }
+
+    pub fn clear(&mut self) {
+        self.firsts.clear();
+        self.landings.clear();
+        self.groups.clear();
+        self.infos.clear();
+        self.counts.clear();
+        self.extras.clear();
+    }
+
+    /// Notes that `count` instructions of a block ran, and gives the site of the first.
+    #[inline]
+    pub fn enter(
+        &mut self,
+        (id, block, count): (BlockId, &Block, usize),
+        info: &BlockInfo,
+        calls: &CallStack,
+        stacks: &mut Stacks,
+        regions: &mut Regions,
+    ) -> Site {
+        let depth = 1 + usize::from(info.regions[0].tiny);
+        let next = self.infos.len() as Site;
+        let first = *self.firsts.entry((id, calls.key(depth))).or_insert(next);
+        if first == next {
+            let context = calls.context(depth, stacks);
+            self.add_block(block, info, context, stacks, regions);
+        }
+        self.infos[first as usize + count - 1].ends += 1;
+        first
+    }
+
+    #[inline(never)]
+    fn add_block(
+        &mut self,
+        block: &Block,
+        info: &BlockInfo,
+        context: Option<StackNo>,
+        stacks: &Stacks,
+        regions: &mut Regions,
+    ) {
+        let mut known: Option<(Region, u32, Frame)> = None;
+        for (index, (instruction, &region)) in block.instructions.iter().zip(&info.regions).enumerate() {
+            let (_, group, frame) = *known.insert(known.filter(|known| known.0 == region).unwrap_or_else(|| {
+                let (group, frame) = match context.map(|stack| stacks.pop(stack)) {
+                    _ if self.exact => (Group { region, caller: None }, Frame::Traced(context)),
+                    Some((outer, call)) if region.tiny => {
+                        (Group { region: regions.region(call), caller: stacks.innermost(outer) }, Frame::Callee(call))
+                    }
+                    call => (Group { region, caller: call.map(|(_, call)| call) }, Frame::Same),
+                };
+                (region, self.groups.insert_full(group).0 as u32, frame)
+            }));
+            let last = index + 1 == block.instructions.len();
+            let location = relocate(info.location, block.address(), instruction.address);
+            self.infos.push(SiteInfo {
+                location,
+                function: region.function,
+                frame,
+                group,
+                call: info.call.filter(|_| last),
+                ends: 0,
+                last,
+            });
+        }
+        self.counts.resize(self.infos.len(), Counts::default());
+    }
+
+    /// Gives every sum of the chunk. Instructions of little note are folded into their function.
+    pub fn sums(&self) -> Vec<Sum> {
+        let total_slots = self.counts.iter().map(Counts::total_slots).sum::<u64>() as f64;
+        let totals = Quantity::TABLES
+            .map(|event| self.counts.iter().map(|counts| f64::from(counts.events[event as usize])).sum::<f64>());
+        let is_notable = |counts: &Counts| {
+            counts.total_slots() as f64 >= NOTABLE_SLOTS * total_slots
+                || Quantity::TABLES
+                    .iter()
+                    .zip(totals)
+                    .any(|(&event, total)| f64::from(counts.events[event as usize]) > NOTABLE_EVENTS * total)
+        };
+
+        // Each site's row: its own, or one that its function's cold instructions share.
+        let mut places: IndexSet<(u32, Place), FxBuildHasher> = IndexSet::default();
+        let mut rows: Vec<([u64; Stall::ALL.len()], [u64; Event::ALL.len()], u64)> = Vec::new();
+        let mut row_of = vec![0; self.infos.len()];
+        let (mut executions, mut previous) = (0, None);
+        for (site, (info, counts)) in self.infos.iter().zip(&self.counts).enumerate().rev() {
+            executions = u64::from(info.ends) + if info.last { 0 } else { executions };
+            let spot = if is_notable(counts) { Spot::At(info.location) } else { Spot::Cold(info.function) };
+            let key = (info.group, Place { spot, frame: info.frame });
+            let (_, row) = *previous.insert(
+                previous.filter(|&(known, _)| known == key).unwrap_or_else(|| (key, places.insert_full(key).0)),
+            );
+            rows.resize(places.len(), Default::default());
+            rows[row].0.iter_mut().zip(counts.slots).for_each(|(sum, slots)| *sum += u64::from(slots));
+            rows[row].1.iter_mut().zip(counts.events).for_each(|(sum, count)| *sum += u64::from(count));
+            rows[row].2 += executions;
+            row_of[site] = row;
+        }
+
+        let mut extras: FxHashMap<(usize, Quantity), f64> = FxHashMap::default();
+        for &(site, quantity, value) in &self.extras {
+            *extras.entry((row_of[site as usize], quantity)).or_default() += value;
+        }
+        let counted = rows.iter().enumerate().flat_map(|(row, (slots, events, executions))| {
+            let slots = Stall::ALL.into_iter().map(Quantity::Slots).zip(*slots);
+            let events = Event::ALL.into_iter().map(Quantity::Event).zip(*events);
+            slots
+                .chain(events)
+                .chain([(Quantity::Instructions, *executions)])
+                .map(move |(quantity, value)| ((row, quantity), value as f64))
+        });
+        let sums = counted.chain(extras).filter(|&(_, value)| value > 0.0).map(|((row, quantity), value)| {
+            let (group, place) = places[row];
+            Sum { group, place, quantity, value }
+        });
+        sums.filter(|sum| matches!(sum.place.spot, Spot::At(_)) || sum.quantity.survives_folding()).collect()
+    }
+}
+
+impl Listener for Sites {
+    #[inline]
+    fn slots(&mut self, site: Site, stall: Stall, slots: u32) {
+        let sum = &mut self.counts[site as usize].slots[stall as usize];
+        *sum = sum.saturating_add(slots);
+    }
+
+    #[inline]
+    fn event(&mut self, site: Site, event: Event, count: u32) {
+        self.counts[site as usize].events[event as usize] += count;
+    }
+
+    /// The samples of a misprediction land where the program goes on, so that is the group whose time it explains.
+    fn mispredicted(&mut self, branch: Site, landing: Site) -> Site {
+        let (from, group) = (self.infos[branch as usize], self.infos[landing as usize].group);
+        if self.exact || from.group == group || from.frame != Frame::Same {
+            return branch;
+        }
+        let frame = match self.groups[group as usize].caller {
+            caller if caller.is_some() && caller == from.call => Frame::Caller,
+            caller if caller == self.groups[from.group as usize].caller => Frame::Same,
+            _ => return branch,
+        };
+        *self.landings.entry((branch, group)).or_insert_with(|| {
+            self.infos.push(SiteInfo { group, frame, ends: 0, last: true, ..from });
+            self.counts.push(Counts::default());
+            self.infos.len() as Site - 1
+        })
+    }
+}

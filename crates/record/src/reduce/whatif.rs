@@ -1,0 +1,171 @@
+//! Finds what each cause really costs, by replaying part of a chunk without it.
+//!
+//! The slots charged to a cause overstate it where something else would then stall instead, and can understate it
+//! too. A replay gives the ratio of slots saved to slots charged, which is then applied to the whole chunk.
+
+use rustc_hash::FxHashMap;
+use stallscope_sim::{Code, Core, Cpu, Ideal, Listener, Outcomes, Site, Stall, Window};
+
+use super::Sites;
+use crate::quantity::Quantity;
+
+const CAUSES: [Ideal; 6] =
+    [Ideal::Memory, Ideal::Branch, Ideal::Dependency, Ideal::Divider, Ideal::Ports, Ideal::StoreForward];
+/// A cause is replayed if it has this share of a chunk's slots, and is among the largest few.
+const MIN_SHARE: f64 = 0.03;
+const MAX_REPLAYS: usize = 3;
+/// A replay covers one part in this of the steps, or at least this many.
+const PART: usize = 6;
+const MIN_STEPS: usize = 3000;
+/// A group with this share of the replayed slots gets a ratio of its own.
+const OWN_RATIO_SHARE: f64 = 0.1;
+
+/// The index in [`CAUSES`] of the one whose removal does away with a stall.
+fn cause_of(stall: Stall) -> Option<usize> {
+    match stall {
+        Stall::L2 | Stall::LastLevel | Stall::Dram | Stall::Tlb | Stall::StoreMiss => Some(0),
+        Stall::Mispredict => Some(1),
+        Stall::Dependency | Stall::L1 => Some(2),
+        Stall::Divider => Some(3),
+        Stall::Ports => Some(4),
+        Stall::StoreForward => Some(5),
+        Stall::Retiring | Stall::Fetch | Stall::InstructionCache | Stall::Atomic => None,
+    }
+}
+
+/// Slots, as charged to each cause and in all.
+#[derive(Clone, Copy, Default)]
+struct Slots {
+    charged: [f64; CAUSES.len()],
+    stalled: f64,
+    total: f64,
+}
+
+impl Slots {
+    #[inline]
+    fn add(&mut self, stall: Stall, slots: u32) {
+        self.total += f64::from(slots);
+        if stall != Stall::Retiring {
+            self.stalled += f64::from(slots);
+            cause_of(stall).into_iter().for_each(|cause| self.charged[cause] += f64::from(slots));
+        }
+    }
+}
+
+struct ByGroup<'a> {
+    sites: &'a mut Sites,
+    groups: Vec<Slots>,
+}
+
+impl Listener for ByGroup<'_> {
+    #[inline]
+    fn slots(&mut self, site: Site, stall: Stall, slots: u32) {
+        self.groups[self.sites.infos[site as usize].group as usize].add(stall, slots);
+    }
+
+    fn mispredicted(&mut self, branch: Site, landing: Site) -> Site {
+        self.sites.mispredicted(branch, landing)
+    }
+}
+
+/// A span that the first pass has been over.
+pub struct Replay<'a> {
+    pub cpu: &'a Cpu,
+    pub code: &'a Code,
+    pub window: &'a Window,
+    pub outcomes: &'a Outcomes,
+    pub steps: usize,
+}
+
+impl Replay<'_> {
+    fn run(&self, ideal: Ideal, sites: &mut Sites) -> Vec<Slots> {
+        let mut listener = ByGroup { groups: vec![Slots::default(); sites.groups.len()], sites };
+        Core::new(self.cpu, ideal).run(
+            self.code,
+            self.window,
+            self.outcomes,
+            MIN_STEPS.max(self.steps / PART),
+            &mut listener,
+        );
+        listener.groups
+    }
+}
+
+/// The slots saved and charged in all replays so far, for a chunk in which a cause is too small to replay.
+#[derive(Default)]
+pub struct WhatIf([(f64, f64); CAUSES.len()]);
+
+impl WhatIf {
+    pub fn reduce(&mut self, sites: &mut Sites, replay: &Replay<'_>) {
+        let mut whole = vec![Slots::default(); sites.groups.len()];
+        for (info, counts) in sites.infos.iter().zip(&sites.counts) {
+            Stall::ALL
+                .into_iter()
+                .zip(counts.slots)
+                .filter(|&(_, slots)| slots > 0)
+                .for_each(|(stall, slots)| whole[info.group as usize].add(stall, slots));
+        }
+        let total: f64 = whole.iter().map(|group| group.total).sum();
+        // A chain or a busy port is a property of one loop, so only a large loop can make them worth a replay.
+        let is_of_loops = |cause: usize| matches!(CAUSES[cause], Ideal::Dependency | Ideal::Ports);
+        let can_have = |sites: &Sites, cause: usize, group: usize| {
+            !is_of_loops(cause)
+                || (whole[group].total >= OWN_RATIO_SHARE * total
+                    && sites.groups[group].region.innermost_loop.is_some())
+        };
+        let size = |cause: usize| {
+            (0..whole.len())
+                .filter(|&group| can_have(sites, cause, group))
+                .map(|group| whole[group].charged[cause])
+                .sum::<f64>()
+        };
+        let mut chosen: Vec<(usize, f64)> = (0..CAUSES.len())
+            .map(|cause| (cause, size(cause)))
+            .filter(|&(_, size)| size >= MIN_SHARE * total)
+            .collect();
+        chosen.sort_by(|a, b| b.1.total_cmp(&a.1));
+        chosen.truncate(MAX_REPLAYS);
+
+        let base = if chosen.is_empty() { Vec::new() } else { replay.run(Ideal::Nothing, sites) };
+        let base_total: f64 = base.iter().map(|group| group.total).sum();
+        let mut ratios: [Ratios; CAUSES.len()] = Default::default();
+        for &(cause, _) in &chosen {
+            let ideal = replay.run(CAUSES[cause], sites);
+            let (mut saved, mut charged) = (0.0, 0.0);
+            for (group, (base, ideal)) in base.iter().zip(&ideal).enumerate() {
+                if base.total >= OWN_RATIO_SHARE * base_total && base.charged[cause] > 0.0 {
+                    ratios[cause].own.insert(group, (base.total - ideal.total).max(0.0) / base.charged[cause]);
+                } else {
+                    (saved, charged) = (saved + base.total - ideal.total, charged + base.charged[cause]);
+                }
+                self.0[cause] = (self.0[cause].0 + base.total - ideal.total, self.0[cause].1 + base.charged[cause]);
+            }
+            ratios[cause].rest = (charged >= MIN_SHARE * base_total).then(|| saved / charged);
+        }
+
+        let ratio = |sites: &Sites, cause: usize, group: usize| {
+            let remembered =
+                Some(self.0[cause]).filter(|&(_, charged)| charged > 0.0).map(|(saved, charged)| saved / charged);
+            let shared =
+                ratios[cause].rest.or(remembered).filter(|_| !is_of_loops(cause)).map(|ratio| ratio.clamp(0.0, 1.25));
+            let ratio = ratios[cause].own.get(&group).copied().filter(|_| can_have(sites, cause, group)).or(shared)?;
+            // Cutting a chain also frees the misses on it, which are another cause's to claim.
+            Some(ratio.min(if is_of_loops(cause) { 1.0 } else { whole[group].stalled / whole[group].charged[cause] }))
+        };
+        for site in 0..sites.infos.len() {
+            for (stall, slots) in Stall::ALL.into_iter().zip(sites.counts[site].slots).filter(|&(_, slots)| slots > 0) {
+                let Some(cause) = cause_of(stall) else { continue };
+                if let Some(ratio) = ratio(sites, cause, sites.infos[site].group as usize) {
+                    sites.extras.push((site as Site, Quantity::Saved(CAUSES[cause]), ratio * f64::from(slots)));
+                }
+            }
+        }
+    }
+}
+
+/// Slots saved for each slot charged.
+#[derive(Default)]
+struct Ratios {
+    own: FxHashMap<usize, f64>,
+    rest: Option<f64>,
+}

@@ -1,0 +1,104 @@
+//! The units within which the model splits sampled time: a loop, or what is left of a function outside its loops.
+
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+use stallscope_isa::{Architecture, Flow, LoopForest};
+use stallscope_process::FileAddr;
+use stallscope_symbols::{Function, Location, Module, Modules};
+
+pub const ARCHITECTURE: Architecture = Architecture::X86_64;
+
+/// A leaf function up to this size is over before a timer's interrupt is taken, so samples cannot tell it from its caller.
+const TINY_BYTES: u64 = 32;
+/// Loops are not sought in a function larger than this.
+const MAX_BYTES: u64 = 1 << 20;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Region {
+    /// Where the function starts.
+    pub function: Location,
+    /// An index into the function's loops.
+    pub innermost_loop: Option<u32>,
+    /// Its time is pooled with that of the code that calls it.
+    pub tiny: bool,
+}
+
+pub struct Shape {
+    pub module: Arc<Module>,
+    pub function: Function,
+    pub loops: LoopForest,
+    tiny: bool,
+}
+
+impl Shape {
+    pub fn code(&self) -> &[u8] {
+        let fits = self.function.known && self.function.end.0 - self.function.start.0 <= MAX_BYTES;
+        fits.then(|| self.module.code(self.function.start..self.function.end)).flatten().unwrap_or_default()
+    }
+}
+
+pub struct Regions {
+    modules: Arc<Modules>,
+    shapes: FxHashMap<Location, Shape>,
+    /// The start and end of the function asked about last.
+    last: Option<(Location, FileAddr)>,
+}
+
+impl Regions {
+    pub fn new(modules: Arc<Modules>) -> Self {
+        Self { modules, shapes: FxHashMap::default(), last: None }
+    }
+
+    /// Where the function around `location` starts.
+    pub fn function(&mut self, location: Location) -> Location {
+        match self.last {
+            Some((start, end))
+                if start.module == location.module && (start.address..end).contains(&location.address) =>
+            {
+                start
+            }
+            _ => {
+                let function = self.modules.get(location.module).function_at(location.address);
+                self.last.insert((Location { address: function.start, ..location }, function.end)).0
+            }
+        }
+    }
+
+    /// The loops of the function that starts at `start`.
+    pub fn shape(&mut self, start: Location) -> &Shape {
+        self.shapes.entry(start).or_insert_with(|| {
+            let module = self.modules.get(start.module);
+            let mut shape = Shape {
+                function: module.function_at(start.address),
+                module,
+                loops: LoopForest::default(),
+                tiny: false,
+            };
+            let outline = ARCHITECTURE.outline(shape.code(), start.address.0);
+            shape.loops = LoopForest::find(&outline);
+            let calls = outline.iter().any(|at| matches!(at.flow, Flow::Call(_) | Flow::IndirectCall | Flow::System));
+            shape.tiny =
+                (1..=TINY_BYTES).contains(&(shape.code().len() as u64)) && !calls && shape.loops.loops().is_empty();
+            if shape.module.function_name(&shape.function).starts_with(".plt") {
+                (shape.tiny, shape.loops) = (true, LoopForest::default());
+            }
+            shape
+        })
+    }
+
+    /// The shape of a function that some region has been asked of.
+    pub fn known_shape(&self, start: Location) -> Option<&Shape> {
+        self.shapes.get(&start)
+    }
+
+    pub fn region(&mut self, location: Location) -> Region {
+        let function = self.function(location);
+        let shape = self.shape(function);
+        Region {
+            function,
+            innermost_loop: shape.loops.innermost(location.address.0).map(|index| index as u32),
+            tiny: shape.tiny,
+        }
+    }
+}

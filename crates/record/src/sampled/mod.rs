@@ -1,0 +1,221 @@
+//! The collector's thread: where the time goes, from samples and from the scheduler's accounts.
+
+mod ledger;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
+use rustc_hash::{FxHashMap, FxHashSet};
+use stallscope_pmu::{Record, Sampler};
+use stallscope_process::{MemoryMap, Pid, Sample, ThreadTimes, Tid, now};
+use stallscope_symbols::{AddressSpace, Location, Modules, UnwindCache};
+use stallscope_tracer::ARENA_PATH;
+
+use crate::buckets::Buckets;
+use crate::cell::{Key, RawCell, Spot};
+use crate::governor::Feedback;
+use crate::quantity::Quantity;
+use crate::stacks::Stacks;
+use ledger::Ledger;
+pub use ledger::Thread;
+
+/// The smallest sample buffer fills in twice this time.
+const DRAIN_INTERVAL: Duration = Duration::from_millis(8);
+
+pub enum Message {
+    /// The program starts now. Without a sampler, samples come as messages.
+    Begin {
+        time: Duration,
+        sampler: Option<Sampler>,
+        traced: bool,
+    },
+    ThreadStarted {
+        pid: Pid,
+        tid: Tid,
+        time: Duration,
+    },
+    ThreadEnded {
+        tid: Tid,
+        time: Duration,
+        times: Option<ThreadTimes>,
+    },
+    Sample(Sample, Arc<MemoryMap>),
+    /// The tracer kept the program from running for this long.
+    Held(Duration),
+}
+
+/// What the collector found.
+pub struct Sampled {
+    pub cells: Vec<RawCell>,
+    pub stacks: Stacks,
+    pub threads: Vec<Thread>,
+    /// When the program started.
+    pub start: Duration,
+    pub duration_seconds: f64,
+    pub bucket_seconds: f64,
+    pub samples: u64,
+    pub lost_samples: u64,
+}
+
+pub struct Collector {
+    modules: Arc<Modules>,
+    feedback: Arc<Feedback>,
+    /// Takes each new place, to be looked up before anyone waits for it.
+    symbolizer: Sender<Location>,
+    seen: FxHashSet<Location>,
+    spaces: FxHashMap<Pid, AddressSpace>,
+    unwind_cache: UnwindCache,
+    /// The tracer reports threads. If not, perf's records do.
+    traced: bool,
+    ledger: Ledger,
+    stacks: Stacks,
+    buckets: Buckets,
+    samples: u64,
+    lost_samples: u64,
+}
+
+impl Collector {
+    pub fn new(modules: Arc<Modules>, feedback: Arc<Feedback>, symbolizer: Sender<Location>) -> Self {
+        let (seen, spaces, unwind_cache, stacks, buckets) = Default::default();
+        let ledger = Ledger::new(now());
+        Self {
+            modules,
+            feedback,
+            symbolizer,
+            seen,
+            spaces,
+            unwind_cache,
+            traced: true,
+            ledger,
+            stacks,
+            buckets,
+            samples: 0,
+            lost_samples: 0,
+        }
+    }
+
+    /// Works until the channel closes, which is when the program has ended.
+    pub fn run(mut self, messages: Receiver<Message>) -> Sampled {
+        let mut sampler = None;
+        let mut next_drain = now();
+        let end = loop {
+            let message = messages.recv_timeout(next_drain.saturating_sub(now()));
+            let (time, ended) = (now(), matches!(message, Err(RecvTimeoutError::Disconnected)));
+            match message {
+                Ok(Message::Begin { time, sampler: opened, traced }) => {
+                    (self.ledger, sampler, self.traced) = (Ledger::new(time), opened, traced)
+                }
+                Ok(Message::ThreadStarted { pid, tid, time }) => self.ledger.started(pid, tid, time),
+                Ok(Message::ThreadEnded { tid, time, times }) => self.thread_ended(tid, time, times, sampler.is_none()),
+                Ok(Message::Held(time)) => self.ledger.held(time),
+                Ok(Message::Sample(sample, map)) => {
+                    self.space(sample.pid).update(&map);
+                    self.sample(&sample);
+                }
+                Err(_) => {}
+            }
+            if ended || time >= next_drain {
+                for (time, record) in sampler.iter_mut().flat_map(Sampler::drain) {
+                    self.record(time, record);
+                }
+                self.ledger.poll(time, ended, &mut self.buckets);
+                next_drain = time + DRAIN_INTERVAL;
+            }
+            if ended {
+                break time;
+            }
+        };
+        let duration_seconds = self.ledger.since_start(end);
+        self.buckets.reach(duration_seconds);
+        let bucket_seconds = self.buckets.seconds;
+        let mut cells = self.buckets.into_cells();
+        if !sampler.as_ref().is_some_and(Sampler::sees_kernel) {
+            self.ledger.add_unseen_kernel_time(&mut cells, duration_seconds, sampler.is_none());
+        }
+        let Self { stacks, samples, lost_samples, ledger, .. } = self;
+        Sampled {
+            cells,
+            stacks,
+            start: ledger.start,
+            threads: ledger.threads,
+            duration_seconds,
+            bucket_seconds,
+            samples,
+            lost_samples,
+        }
+    }
+
+    fn thread_ended(&mut self, tid: Tid, time: Duration, times: Option<ThreadTimes>, no_more_samples: bool) {
+        self.ledger.ended(tid, time, times, &mut self.buckets);
+        if no_more_samples {
+            self.spaces.remove(&Pid(tid.0));
+        }
+    }
+
+    fn space(&mut self, pid: Pid) -> &mut AddressSpace {
+        self.spaces.entry(pid).or_insert_with(|| AddressSpace::new(pid, self.modules.clone()))
+    }
+
+    fn record(&mut self, time: Duration, record: Record) {
+        match record {
+            Record::Sample(sample) => self.sample(&sample),
+            Record::Map { pid, mapping } => self.space(pid).add(mapping),
+            Record::Exec { pid } => drop(self.spaces.remove(&pid)),
+            Record::Lost(count) => self.lost_samples += count,
+            Record::Fork { parent, pid, tid } => {
+                if parent != pid {
+                    let space = self.space(parent).fork(pid);
+                    self.spaces.insert(pid, space);
+                }
+                if !self.traced {
+                    self.ledger.started(pid, tid, time);
+                }
+            }
+            Record::Exit { pid, tid } => {
+                if !self.traced {
+                    self.ledger.ended(tid, time, None, &mut self.buckets);
+                }
+                if !self.ledger.has_other_threads(pid, tid) {
+                    self.spaces.remove(&pid);
+                }
+            }
+        }
+    }
+
+    fn sample(&mut self, sample: &Sample) {
+        let space =
+            self.spaces.entry(sample.pid).or_insert_with(|| AddressSpace::new(sample.pid, self.modules.clone()));
+        let place = space.locate(sample.stack.ip).map(|(location, module)| (location, module.clone()));
+        if place
+            .as_ref()
+            .is_some_and(|(_, module)| module.path.as_os_str().as_encoded_bytes().starts_with(ARENA_PATH.as_bytes()))
+        {
+            return;
+        }
+        let mut note = |location: Location| {
+            if self.seen.insert(location) {
+                // If the symbolizer has gone, joining it will say why.
+                let _ = self.symbolizer.send(location);
+            }
+            location
+        };
+        let mut stack = None;
+        for caller in space.unwind(&sample.stack, &mut self.unwind_cache).iter().rev() {
+            stack = space.locate(caller.call).map(|(call, _)| self.stacks.push(stack, note(call))).or(stack);
+        }
+        let seconds = sample.weight.as_secs_f64();
+        let function = place
+            .as_ref()
+            .map(|(location, module)| Location { address: module.function_at(location.address).start, ..*location });
+        self.feedback.sampled(function.filter(|_| !sample.in_kernel), seconds);
+        let key = Key {
+            thread: Some(self.ledger.number(sample.pid, sample.tid, sample.time)),
+            stack,
+            spot: place.map(|(location, _)| Spot::At(note(location))),
+            quantity: if sample.in_kernel { Quantity::Kernel } else { Quantity::User },
+        };
+        self.buckets.add(self.ledger.since_start(sample.time), key, seconds);
+        self.samples += 1;
+    }
+}

@@ -1,0 +1,277 @@
+//! The simulator's thread: passes each chunk of trace through the model and the reducers, and then drops it.
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::Duration;
+
+use crossbeam_channel::Receiver;
+use rustc_hash::FxHashMap;
+use stallscope_process::{ThreadProbe, Tid, huge_page_ranges, now, own_cpu_time};
+use stallscope_sim::{Code, Core, Cpu, CpuError, Footprint, Ideal, Layout, Machine, Outcomes, Window};
+use stallscope_symbols::{AddressSpace, Modules, UnwindCache};
+use stallscope_trace::{Event, Program};
+use stallscope_tracer::{Chunk, ImageId};
+
+use crate::buckets::Buckets;
+use crate::cell::Key;
+use crate::governor::Feedback;
+use crate::models::Models;
+use crate::quantity::Quantity;
+use crate::reduce::{Blocks, CallStack, Frame, Replay, Sites, Sum, WhatIf, strides};
+use crate::regions::{ARCHITECTURE, Regions};
+use crate::stacks::Stacks;
+
+/// The part of a burst that only warms the caches and predictors.
+const WARM_UP: f64 = 0.4;
+/// Asking which memory is in huge pages is slow, so it takes at most one part in this of the time.
+const HUGE_PAGE_COST: u32 = 200;
+
+pub enum Message {
+    Chunk(Chunk),
+    ThreadEnded(Tid),
+    ImageEnded(ImageId),
+}
+
+/// What the simulator found.
+pub struct Simulated {
+    pub regions: Regions,
+    /// From bursts.
+    pub models: Models,
+    /// From an exact trace, on the model's clock. A thread's number is its index in `threads`.
+    pub buckets: Buckets,
+    pub stacks: Stacks,
+    pub threads: Vec<Tid>,
+    pub modelled_seconds: f64,
+    pub traced_instructions: u64,
+    pub simulated_instructions: u64,
+    pub defaulted_instructions: u64,
+    /// Chunks that broke an invariant of traces, and were cut short there.
+    pub damaged_chunks: u64,
+    pub cost: Duration,
+}
+
+struct Image {
+    program: Program,
+    blocks: Blocks,
+    footprint: Footprint,
+    huge_pages: Vec<Range<u64>>,
+    next_huge_page_check: Duration,
+}
+
+/// A thread under an exact trace, which has a core to itself.
+struct ExactThread {
+    number: u32,
+    machine: Machine,
+    calls: CallStack,
+    seconds: f64,
+}
+
+pub struct Simulator {
+    cpu: Cpu,
+    exact: bool,
+    /// With no blocks, to be copied for each image.
+    empty_code: Code,
+    modules: Arc<Modules>,
+    feedback: Arc<Feedback>,
+    images: FxHashMap<ImageId, Image>,
+    threads: FxHashMap<Tid, ExactThread>,
+    /// Serves every burst, so that its predictor keeps learning.
+    machine: Option<Machine>,
+    unwind_cache: UnwindCache,
+    window: Window,
+    outcomes: Outcomes,
+    sites: Sites,
+    what_if: WhatIf,
+    result: Simulated,
+}
+
+impl Simulator {
+    pub fn new(cpu: Cpu, exact: bool, modules: Arc<Modules>, feedback: Arc<Feedback>) -> Result<Self, CpuError> {
+        let (models, buckets, stacks, threads) = Default::default();
+        let result = Simulated {
+            regions: Regions::new(modules.clone()),
+            models,
+            buckets,
+            stacks,
+            threads,
+            modelled_seconds: 0.0,
+            traced_instructions: 0,
+            simulated_instructions: 0,
+            defaulted_instructions: 0,
+            damaged_chunks: 0,
+            cost: Duration::ZERO,
+        };
+        let (images, threads, machine, unwind_cache, window, outcomes, what_if) = Default::default();
+        let (empty_code, sites) = (Code::new(&cpu)?, Sites::new(exact));
+        Ok(Self {
+            cpu,
+            exact,
+            empty_code,
+            modules,
+            feedback,
+            images,
+            threads,
+            machine,
+            unwind_cache,
+            window,
+            outcomes,
+            sites,
+            what_if,
+            result,
+        })
+    }
+
+    pub fn run(mut self, messages: Receiver<Message>) -> Simulated {
+        for message in messages {
+            match message {
+                Message::ThreadEnded(tid) => drop(self.threads.remove(&tid)),
+                Message::ImageEnded(image) => drop(self.images.remove(&image)),
+                Message::Chunk(chunk) => {
+                    let began = own_cpu_time();
+                    if self.exact {
+                        self.continue_trace(&chunk)
+                    } else {
+                        self.burst(&chunk)
+                    }
+                    let cost = own_cpu_time() - began;
+                    self.result.cost += cost;
+                    self.feedback.simulated(cost, self.result.models.take_newly_covered());
+                }
+            }
+        }
+        self.result
+    }
+
+    fn burst(&mut self, chunk: &Chunk) {
+        let warm = self.lay_out(chunk, &mut CallStack::new(false), (chunk.words.len() as f64 * WARM_UP) as usize);
+        let image = self.images.get_mut(&chunk.image).expect("laying out a chunk adds its image");
+        let mappings: Vec<Range<u64>> = chunk.map.iter().map(|mapping| mapping.range.clone()).collect();
+        let resident =
+            ThreadProbe::new(chunk.pid, chunk.tid).resident_bytes().filter(|&bytes| bytes > 0).unwrap_or(u64::MAX);
+        let mut layout = image.footprint.survey(
+            self.window.addresses(0..warm),
+            self.window.addresses(warm..self.window.len()),
+            &mappings,
+            resident,
+        );
+        layout.huge_pages.clone_from(&image.huge_pages);
+
+        let mut machine = self.machine.take().unwrap_or_else(|| Machine::new(&self.cpu));
+        machine.skip();
+        machine.set_layout(layout);
+        machine.observe(&image.blocks.code, &self.window, 0..warm, &mut self.outcomes, &mut ());
+        let sums = self.simulate(chunk.image, &mut machine, warm);
+        self.machine = Some(machine);
+        self.result.models.add(chunk.time, chunk.tid, &self.sites.groups, sums);
+    }
+
+    fn continue_trace(&mut self, chunk: &Chunk) {
+        let mut thread = self.threads.remove(&chunk.tid).unwrap_or_else(|| {
+            self.result.threads.push(chunk.tid);
+            let number = self.result.threads.len() as u32 - 1;
+            ExactThread {
+                number,
+                machine: Machine::new(&self.cpu),
+                calls: CallStack::new(true),
+                seconds: self.result.modelled_seconds,
+            }
+        });
+        if chunk.start.is_some() {
+            thread.calls = CallStack::new(true);
+        }
+        self.lay_out(chunk, &mut thread.calls, 0);
+        let mut layout = Layout::default();
+        layout.huge_pages.clone_from(&self.images[&chunk.image].huge_pages);
+        thread.machine.set_layout(layout);
+        let sums = self.simulate(chunk.image, &mut thread.machine, 0);
+
+        let slot_seconds = 1e-9 / (self.cpu.clock_ghz * f64::from(self.cpu.core.width));
+        let start = thread.seconds;
+        thread.seconds += sums
+            .iter()
+            .filter(|sum| matches!(sum.quantity, Quantity::Slots(_)))
+            .map(|sum| sum.value * slot_seconds)
+            .sum::<f64>();
+        for Sum { place, quantity, value, .. } in sums {
+            let Frame::Traced(stack) = place.frame else { continue };
+            let key = Key { thread: Some(thread.number), stack, spot: Some(place.spot), quantity };
+            self.result.buckets.spread(
+                start,
+                thread.seconds,
+                key,
+                if quantity.is_time() { value * slot_seconds } else { value },
+            );
+        }
+        self.result.modelled_seconds = self.result.modelled_seconds.max(thread.seconds);
+        self.threads.insert(chunk.tid, thread);
+    }
+
+    /// Fills the window and its sites from `chunk`. Gives how many steps hold its first `warm_words` words.
+    fn lay_out(&mut self, chunk: &Chunk, calls: &mut CallStack, warm_words: usize) -> usize {
+        let Self { window, sites, result, .. } = self;
+        let image = self.images.entry(chunk.image).or_insert_with(|| Image {
+            program: Program::new(ARCHITECTURE),
+            blocks: Blocks::new(AddressSpace::new(chunk.pid, self.modules.clone()), self.empty_code.clone()),
+            footprint: Footprint::default(),
+            huge_pages: Vec::new(),
+            next_huge_page_check: Duration::ZERO,
+        });
+        image.program.define(&chunk.definitions);
+        image.blocks.space.update(&chunk.map);
+        let began = now();
+        if began >= image.next_huge_page_check {
+            image.huge_pages = huge_page_ranges(chunk.tid).unwrap_or_else(|_| std::mem::take(&mut image.huge_pages));
+            image.next_huge_page_check = began + (now() - began) * HUGE_PAGE_COST;
+        }
+        let callers = chunk
+            .start
+            .iter()
+            .flat_map(|start| image.blocks.space.unwind(start, &mut self.unwind_cache))
+            .collect::<Vec<_>>();
+        for caller in callers.iter().rev() {
+            if let Some((call, _)) = image.blocks.space.locate(caller.call) {
+                calls.call(call, caller.slot, &mut result.stacks);
+            }
+        }
+
+        window.clear();
+        sites.clear();
+        let (mut read, mut warm_steps) = (0, 0);
+        for event in image.program.read(&chunk.words) {
+            result.damaged_chunks += u64::from(event.is_err());
+            let Ok(Event::Ran { id, block, count, words }) = event else {
+                window.gap();
+                continue;
+            };
+            let Some(info) = image.blocks.info(id, block, &mut result.regions) else { continue };
+            result.traced_instructions += count as u64;
+            if read < warm_words {
+                window.push(info.prepared, &block.instructions, count, words, 0);
+                (read, warm_steps) = (read + 1 + words.len(), window.len());
+            } else {
+                let site = sites.enter((id, block, count), info, calls, &mut result.stacks, &mut result.regions);
+                window.push(info.prepared, &block.instructions, count, words, site);
+                result.simulated_instructions += count as u64;
+                result.defaulted_instructions += u64::from(info.defaulted);
+            }
+            // The last access of a call or a return is to the return address.
+            match (info.call, words.last().filter(|_| count == block.instructions.len())) {
+                (Some(call), Some(&slot)) => calls.call(call, slot, &mut result.stacks),
+                (None, Some(&slot)) if info.returns => calls.leave(slot),
+                _ => {}
+            }
+        }
+        warm_steps
+    }
+
+    /// Runs the window from step `start` through the model and the reducers.
+    fn simulate(&mut self, image: ImageId, machine: &mut Machine, start: usize) -> Vec<Sum> {
+        let Self { cpu, window, outcomes, sites, .. } = self;
+        let (code, span) = (&self.images[&image].blocks.code, start..window.len());
+        machine.observe(code, window, span.clone(), outcomes, sites);
+        Core::new(cpu, Ideal::Nothing).run(code, window, outcomes, span.len(), sites);
+        self.what_if.reduce(sites, &Replay { cpu, code, window, outcomes, steps: span.len() });
+        strides(sites, code, window, span);
+        sites.sums()
+    }
+}

@@ -1,0 +1,72 @@
+//! The CPI tree.
+
+use serde_json::{Value, json};
+use stallscope_analysis::views::cpi::{Cpi, Node};
+use stallscope_analysis::words::{count, percent, seconds};
+
+use crate::text::{self, known};
+use crate::{View, keep};
+
+impl View for Cpi {
+    const TEXT_ROWS: usize = usize::MAX;
+
+    fn truncate(&mut self, rows: usize) -> usize {
+        keep(&mut self.tree, rows)
+    }
+
+    fn text(&self) -> String {
+        let title = format!("CPI {} on {}", known(self.cpi, |cpi| format!("{cpi:.2}")), self.cpu);
+        let measured = |value: Option<f64>| known(value, |value| format!("{} (measured)", seconds(value)));
+        let facts = [
+            (
+                "Instructions",
+                self.instructions
+                    .zip(self.instructions_basis)
+                    .map_or("unknown".into(), |(it, basis)| format!("{} ({})", count(it), basis.name())),
+            ),
+            (
+                "User time",
+                self.modelled_seconds
+                    .map_or_else(|| measured(self.measured_seconds), |value| format!("{} (modelled)", seconds(value))),
+            ),
+            ("Kernel time", measured(self.kernel_seconds)),
+            ("Waiting", measured(self.waiting_seconds)),
+            ("Explained", known(self.explained_share, |share| format!("{} of the user time", percent(share)))),
+        ];
+        let out = text::heading(&title, self.range, self.basis.name())
+            + &text::table(&["", ""], facts.map(|(name, value)| vec![name.into(), value]))
+            + "\n";
+        if self.tree.is_empty() {
+            return out + "No time is explained, so there is no tree. `stallscope report advice` says why.\n";
+        }
+        let shown = flatten(&self.tree, &[]).into_iter().filter(|(path, node)| path.len() == 1 || node.share >= 0.0005);
+        let rows = shown.map(|(path, node)| {
+            vec![
+                format!("{}{}", "  ".repeat(path.len() - 1), node.name),
+                text::share(node.share),
+                known(node.cpi, |cpi| format!("{cpi:.2}")),
+                text::bar(node.share, 30),
+            ]
+        });
+        out + &text::table(&["issue slots", ">share", ">CPI", ""], rows)
+    }
+
+    fn columns(&self) -> &'static [&'static str] {
+        &["path", "name", "depth", "share", "cpi", "basis"]
+    }
+
+    fn records(&self) -> Vec<Value> {
+        let record = |(path, node): (Vec<&str>, &Node)| json!({"path": path, "name": node.name, "depth": path.len() - 1, "share": node.share, "cpi": node.cpi, "basis": self.basis});
+        flatten(&self.tree, &[]).into_iter().map(record).collect()
+    }
+}
+
+/// Each node with the names from the root down to it.
+fn flatten<'a>(nodes: &'a [Node], above: &[&'a str]) -> Vec<(Vec<&'a str>, &'a Node)> {
+    let with_children = |node: &'a Node| {
+        let path = [above, &[&node.name]].concat();
+        let children = flatten(&node.children, &path);
+        std::iter::once((path, node)).chain(children)
+    };
+    nodes.iter().flat_map(with_children).collect()
+}

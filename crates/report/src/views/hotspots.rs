@@ -1,0 +1,103 @@
+//! The table of where the time goes.
+
+use serde_json::Value;
+use stallscope_analysis::views::hotspots::{By, Hotspots, Row};
+use stallscope_analysis::words::seconds;
+
+use crate::text::{self, known, share};
+use crate::{View, keep, values};
+
+impl View for Hotspots {
+    const TEXT_ROWS: usize = 20;
+
+    fn truncate(&mut self, rows: usize) -> usize {
+        keep(&mut self.rows, rows)
+    }
+
+    fn text(&self) -> String {
+        let (title, headings): (_, &[&str]) = match self.by {
+            By::Function => ("function", &["function", "source", "module"]),
+            By::Line => ("line", &["line", "function", "via"]),
+            By::Module => ("module", &["module"]),
+            By::Stack => ("stack", &["stack"]),
+            By::Thread => ("thread", &["thread", ">tid", ">pid"]),
+        };
+        let title = format!("{} of CPU time, by {title}", seconds(self.cpu_seconds));
+        let heading = text::heading(&title, self.range, &format!("{}; causes are modelled", self.basis.name()));
+        if self.rows.is_empty() {
+            return heading + "No time was sampled here. `stallscope report advice` says why.\n";
+        }
+        let rows = self.rows.iter().map(|row| {
+            let figures = [
+                share(row.share),
+                share(row.total_share),
+                known(row.kernel_share, share),
+                row.cause.clone().unwrap_or_default(),
+            ];
+            figures.into_iter().chain(names(self.by, row)).collect()
+        });
+        heading + &text::table(&[&[">self", ">total", ">kernel", "cause"], headings].concat(), rows)
+    }
+
+    fn columns(&self) -> &'static [&'static str] {
+        match self.by {
+            By::Function | By::Module => &[
+                "function",
+                "module",
+                "file",
+                "line",
+                "share",
+                "total_share",
+                "seconds",
+                "kernel_share",
+                "cause",
+                "basis",
+            ],
+            By::Line => &[
+                "function",
+                "module",
+                "file",
+                "line",
+                "offset",
+                "via.function",
+                "share",
+                "total_share",
+                "seconds",
+                "kernel_share",
+                "cause",
+                "basis",
+            ],
+            By::Stack => {
+                &["stack", "function", "module", "share", "total_share", "seconds", "kernel_share", "cause", "basis"]
+            }
+            By::Thread => {
+                &["thread", "tid", "pid", "share", "total_share", "seconds", "kernel_share", "cause", "basis"]
+            }
+        }
+    }
+
+    fn records(&self) -> Vec<Value> {
+        crate::with_basis(values(&self.rows), self.basis)
+    }
+}
+
+fn names(by: By, row: &Row) -> Vec<String> {
+    let Row { place, .. } = row;
+    let function = text::function(place);
+    match (by, &row.stack, &row.thread) {
+        (By::Function, ..) => vec![
+            function,
+            place.file.as_ref().map(|file| text::file_line(file, place.line)).unwrap_or_default(),
+            place.module.clone().unwrap_or_default(),
+        ],
+        (By::Line, ..) => vec![
+            text::location(place),
+            function,
+            place.via.as_ref().map(|via| text::name(&via.function)).unwrap_or_default(),
+        ],
+        (By::Module, ..) => vec![place.module.clone().unwrap_or(function)],
+        (_, Some(stack), _) => vec![stack.iter().rev().map(|name| text::name(name)).collect::<Vec<_>>().join(" < ")],
+        (_, _, Some(thread)) => vec![thread.thread.clone(), thread.tid.to_string(), thread.pid.to_string()],
+        _ => vec![function],
+    }
+}

@@ -1,0 +1,10 @@
+//! How each view reads, one to a file.
+
+mod advice;
+mod calls;
+mod cpi;
+mod events;
+mod hotspots;
+mod source;
+mod system;
+mod timeline;

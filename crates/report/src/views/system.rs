@@ -1,0 +1,117 @@
+//! The machine and the recording.
+
+use serde_json::{Value, json};
+use stallscope_analysis::views::system::System;
+use stallscope_analysis::words::{count, seconds};
+
+use crate::text::{self, bold, paragraph};
+use crate::{View, values};
+
+impl View for System {
+    const TEXT_ROWS: usize = usize::MAX;
+
+    /// It has no ranking to cut short.
+    fn truncate(&mut self, _: usize) -> usize {
+        0
+    }
+
+    fn text(&self) -> String {
+        let recording = &self.recording;
+        let ended = match (self.exit_code, self.exit_signal) {
+            (Some(code), _) => format!("exit code {code}"),
+            (_, Some(signal)) => format!("killed by signal {signal}"),
+            _ => "unknown".into(),
+        };
+        let facts = [
+            ("Command", self.command.join(" ")),
+            ("Ended", format!("after {} ({}), {ended}", seconds(self.duration_seconds), self.time.basis.name())),
+            (
+                "Time",
+                format!("{} ({}){}", text::time_split(&self.time), self.time.basis.name(), text::filtered(self.range)),
+            ),
+            ("Threads", self.threads.to_string()),
+            (
+                "Processor",
+                format!(
+                    "{}, {} CPUs{}",
+                    self.processor,
+                    self.cpus,
+                    if self.virtualised { ", virtual machine" } else { "" }
+                ),
+            ),
+            ("Kernel", self.kernel.clone()),
+            ("Sources", self.sources.join(", ")),
+            (
+                "Recorded",
+                format!(
+                    "{} samples and {} bursts, by stallscope {}",
+                    recording.samples, recording.bursts, recording.stallscope_version
+                ),
+            ),
+            (
+                "Traced",
+                format!(
+                    "{} instructions{}",
+                    count(recording.traced_instructions as f64),
+                    recording.tracing_seconds.map_or(String::new(), |it| format!(" in {} (measured)", seconds(it)))
+                ),
+            ),
+            (
+                "Simulated",
+                format!(
+                    "{} instructions in {} (measured), {} of them at the default cost",
+                    count(recording.simulated_instructions as f64),
+                    seconds(recording.simulating_seconds),
+                    count(recording.defaulted_instructions as f64)
+                ),
+            ),
+        ];
+        let mut out = text::table(&["", ""], facts.map(|(name, value)| vec![name.into(), value]));
+        out += &format!(
+            "\n{}\n{}",
+            bold(&format!("Model {}", text::plain(&self.model))),
+            text::figures(self.caches.iter().chain(&self.figures))
+        );
+        if !self.unavailable.is_empty() {
+            out += &format!("\n{}\n", bold("Not available"));
+        }
+        out + &self
+            .unavailable
+            .iter()
+            .map(|it| paragraph("  ", &format!("{}: {}", it.what, it.why)))
+            .collect::<String>()
+    }
+
+    fn columns(&self) -> &'static [&'static str] {
+        &["name", "value", "unit", "basis"]
+    }
+
+    fn records(&self) -> Vec<Value> {
+        let fact = |(name, value): (&str, Value)| json!({"name": name, "value": value});
+        let time = |(name, value): (&str, Option<f64>)| json!({"name": name, "value": value, "unit": "seconds", "basis": self.time.basis});
+        let facts = [
+            ("command", json!(self.command.join(" "))),
+            ("processor", json!(self.processor)),
+            ("cpus", json!(self.cpus)),
+            ("kernel", json!(self.kernel)),
+            ("model", json!(self.model)),
+            ("sources", json!(self.sources)),
+        ];
+        let times = [
+            ("duration", Some(self.duration_seconds)),
+            ("user time", Some(self.time.user_seconds)),
+            ("kernel time", self.time.kernel_seconds),
+            ("waiting", self.time.waiting_seconds),
+        ];
+        let lacks =
+            self.unavailable.iter().map(|it| json!({"name": format!("unavailable: {}", it.what), "value": it.why}));
+        facts
+            .map(fact)
+            .into_iter()
+            .chain(times.map(time))
+            .chain(values(&self.caches))
+            .chain(values(&self.figures))
+            .chain(lacks)
+            .collect()
+    }
+}

@@ -1,0 +1,79 @@
+//! The run, interval by interval.
+
+use serde_json::Value;
+use stallscope_analysis::views::timeline::{Interval, Timeline};
+use stallscope_analysis::words::percent;
+
+use crate::text::{self, known};
+use crate::{View, values};
+
+/// Text names the causes that have at least this share of an interval, and this many at most.
+const LEAST_SHARE: f64 = 0.05;
+const MOST_CAUSES: usize = 3;
+
+impl View for Timeline {
+    const TEXT_ROWS: usize = 25;
+
+    /// A timeline gets shorter by merging its intervals, which its analysis has done.
+    fn truncate(&mut self, _: usize) -> usize {
+        0
+    }
+
+    fn text(&self) -> String {
+        let most_cpus = self.intervals.iter().filter_map(|interval| interval.cpus).fold(1.0, f64::max);
+        let rows = self.intervals.iter().map(|interval| {
+            vec![
+                format!("{:.2} s", interval.start),
+                known(interval.cpus, |cpus| format!("{cpus:.2}")),
+                text::bar(interval.cpus.unwrap_or(0.0) / most_cpus, 10),
+                causes(interval),
+                text::name(interval.function.as_deref().unwrap_or_default()),
+            ]
+        });
+        text::heading("The run over time", self.range, &format!("{}; causes of stalls are modelled", self.basis.name()))
+            + &text::table(&[">from", ">CPUs", "", "causes", "hottest function"], rows)
+    }
+
+    fn columns(&self) -> &'static [&'static str] {
+        &[
+            "start",
+            "end",
+            "user_seconds",
+            "kernel_seconds",
+            "waiting_seconds",
+            "cpus",
+            "function",
+            "causes.cache",
+            "causes.tlb",
+            "causes.branch",
+            "causes.dependency",
+            "causes.divider",
+            "causes.ports",
+            "causes.store-forward",
+            "causes.frontend",
+            "causes.system",
+            "causes.waiting",
+            "unexplained_share",
+            "basis",
+        ]
+    }
+
+    fn records(&self) -> Vec<Value> {
+        crate::with_basis(values(&self.intervals), self.basis)
+    }
+}
+
+fn causes(interval: &Interval) -> String {
+    let named = interval.causes.iter().map(|(cause, &share)| (cause.as_str(), share));
+    let mut causes: Vec<_> = named
+        .chain(interval.unexplained_share.map(|share| ("unexplained", share)))
+        .filter(|&(_, share)| share >= LEAST_SHARE)
+        .collect();
+    causes.sort_by(|a, b| b.1.total_cmp(&a.1));
+    causes
+        .iter()
+        .take(MOST_CAUSES)
+        .map(|(cause, share)| format!("{cause} {}", percent(*share)))
+        .collect::<Vec<_>>()
+        .join(", ")
+}

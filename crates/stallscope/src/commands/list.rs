@@ -1,0 +1,64 @@
+//! `stallscope list`
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use stallscope_analysis::glossary::{self, GROUPS, Kind};
+use stallscope_analysis::rules::RULES;
+use stallscope_host::Processor;
+use stallscope_report::text::table;
+use stallscope_sim::Cpu;
+
+use crate::output;
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Subject {
+    Cpus,
+    Events,
+    Groups,
+    Rules,
+}
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    #[arg(ignore_case = true)]
+    subject: Subject,
+}
+
+pub fn run(arguments: &Arguments) -> Result<ExitCode> {
+    let events = || {
+        glossary::terms().filter_map(|term| if let Kind::Event(group) = term.kind { Some((group, term)) } else { None })
+    };
+    let listing = match arguments.subject {
+        Subject::Cpus => {
+            let nearest = Processor::detect().nearest_model().name;
+            let row = |cpu: Cpu| {
+                vec![
+                    cpu.name.clone(),
+                    cpu.title,
+                    if cpu.name == nearest { "default".into() } else { String::new() },
+                    cpu.sources,
+                ]
+            };
+            table(&["model", "processor", "", "figures"], Cpu::built_in().map(row))
+        }
+        Subject::Events => table(
+            &["event", "group", "counts"],
+            events().map(|(group, term)| vec![term.name.into(), group.into(), term.summary.into()]),
+        ),
+        Subject::Groups => {
+            let members = |name: &str| {
+                events().filter(|(group, _)| *group == name).map(|(_, term)| term.name).collect::<Vec<_>>().join(", ")
+            };
+            table(
+                &["group", "about", "events"],
+                GROUPS.map(|(name, about)| vec![name.into(), about.into(), members(name)]),
+            )
+        }
+        Subject::Rules => table(
+            &["rule", "causes", "finding"],
+            RULES.iter().map(|rule| vec![rule.name.into(), rule.causes.join(", "), rule.summary.into()]),
+        ),
+    };
+    output::answer(&listing, true)
+}

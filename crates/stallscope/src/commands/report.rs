@@ -1,0 +1,182 @@
+//! `stallscope report`
+
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::{Context, Result, bail};
+use clap::ValueEnum;
+use stallscope_analysis::views::{self, hotspots, timeline::Timeline};
+use stallscope_analysis::{Border, Filter, Selection};
+use stallscope_profile::Profile;
+use stallscope_report::{Format, View, render};
+
+use crate::{output, results};
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum ViewName {
+    /// What stalls the program, where, and what to change
+    Advice,
+    /// Cycles per instruction, and what they went to
+    Cpi,
+    /// Where the CPU time goes
+    Hotspots,
+    /// The call tree
+    Calls,
+    /// Where caches, the TLB and branch prediction miss
+    Events,
+    /// A function's source, with time and events in the margin
+    Source,
+    /// The run over time
+    Timeline,
+    /// The machine, and how the run was recorded
+    System,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum FormatName {
+    Text,
+    Json,
+    Csv,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum By {
+    Function,
+    Line,
+    Module,
+    Stack,
+    Thread,
+}
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    #[arg(default_value = "advice", ignore_case = true)]
+    view: ViewName,
+    /// The result to read [default: the newest in the current folder]
+    #[arg(short, long, value_name = "RESULT")]
+    input: Option<PathBuf>,
+    #[arg(long, default_value = "text", ignore_case = true)]
+    format: FormatName,
+    /// How many rows to show [default: a screenful as text, and all as JSON or CSV]
+    #[arg(long, value_name = "N")]
+    top: Option<NonZeroUsize>,
+    /// Leave out what came before this time
+    #[arg(long, value_name = "SECONDS", value_parser = seconds, allow_negative_numbers = true)]
+    from: Option<f64>,
+    /// Leave out what came after this time
+    #[arg(long, value_name = "SECONDS", value_parser = seconds, allow_negative_numbers = true)]
+    to: Option<f64>,
+    /// Leave out the other threads
+    #[arg(long, value_name = "TID|NAME|main")]
+    thread: Option<String>,
+    /// What a row is, for hotspots [default: function] and events [default: line]
+    #[arg(long, ignore_case = true)]
+    by: Option<By>,
+    /// The table to show, for events [default: l1d-refill, llc-miss, tlb-walk and mispredict]
+    #[arg(long, value_name = "EVENT")]
+    event: Option<String>,
+    /// The function to show, for source [default: the hottest]
+    #[arg(long, value_name = "NAME")]
+    function: Option<String>,
+    /// Invert the tree, for calls
+    #[arg(long)]
+    callers: bool,
+    #[command(flatten)]
+    border: BorderArguments,
+}
+
+#[derive(clap::Args, Default)]
+#[command(next_help_heading = "Which code is yours")]
+pub struct BorderArguments {
+    /// Take sources or modules under PATH as your own
+    #[arg(long, value_name = "PATH")]
+    own: Vec<PathBuf>,
+    /// Take sources or modules under PATH as a library, and charge them to the line that calls them
+    #[arg(long, value_name = "PATH")]
+    library: Vec<PathBuf>,
+    /// Name each instruction's own line, whoever wrote it
+    #[arg(long)]
+    innermost: bool,
+}
+
+impl BorderArguments {
+    pub fn border(&self) -> Result<Border> {
+        // Debug info may spell a path with its links or without them, and the result may be from another machine.
+        let spellings = |paths: &[PathBuf]| -> Result<Vec<PathBuf>> {
+            let absolute = paths
+                .iter()
+                .map(std::path::absolute)
+                .collect::<Result<Vec<_>, _>>()
+                .context("--own and --library need a path")?;
+            Ok(paths.iter().flat_map(|path| path.canonicalize()).chain(absolute).chain(paths.iter().cloned()).collect())
+        };
+        Ok(Border { own: spellings(&self.own)?, library: spellings(&self.library)?, innermost: self.innermost })
+    }
+}
+
+fn seconds(text: &str) -> Result<f64, &'static str> {
+    text.trim()
+        .trim_end_matches('s')
+        .trim_end()
+        .parse()
+        .ok()
+        .filter(|seconds: &f64| (0.0..f64::INFINITY).contains(seconds))
+        .ok_or("give seconds from the start of the run, such as 1.5")
+}
+
+impl Arguments {
+    /// An option that the view would ignore is a mistake.
+    fn check(&self) -> Result<()> {
+        let options = [
+            ("--by", self.by.is_some(), &[ViewName::Hotspots, ViewName::Events][..], "hotspots"),
+            ("--event", self.event.is_some(), &[ViewName::Events], "events"),
+            ("--function", self.function.is_some(), &[ViewName::Source], "source"),
+            ("--callers", self.callers, &[ViewName::Calls], "calls"),
+        ];
+        if let Some((option, .., view)) =
+            options.into_iter().find(|(_, given, views, _)| *given && !views.contains(&self.view))
+        {
+            bail!("this view does not take {option}; use it with `stallscope report {view}`");
+        }
+        if self.view == ViewName::Events && !matches!(self.by, None | Some(By::Line | By::Function)) {
+            bail!("events go by line or by function; use --by line or --by function");
+        }
+        Ok(())
+    }
+}
+
+pub fn run(arguments: &Arguments) -> Result<ExitCode> {
+    arguments.check()?;
+    let profile = Profile::open(&arguments.input.clone().map_or_else(results::newest, Ok)?)?;
+    let filter = Filter { from: arguments.from, to: arguments.to, thread: arguments.thread.clone() };
+    let selection = &Selection::new(&profile, &filter, &arguments.border.border()?)?;
+    let format = match arguments.format {
+        FormatName::Text => Format::Text,
+        FormatName::Json => Format::Json,
+        FormatName::Csv => Format::Csv,
+    };
+    let by = match arguments.by {
+        None | Some(By::Function) => hotspots::By::Function,
+        Some(By::Line) => hotspots::By::Line,
+        Some(By::Module) => hotspots::By::Module,
+        Some(By::Stack) => hotspots::By::Stack,
+        Some(By::Thread) => hotspots::By::Thread,
+    };
+    let top = arguments.top.map(usize::from);
+    let rendered = match arguments.view {
+        ViewName::Advice => render(views::advice::advice(selection), format, top),
+        ViewName::Cpi => render(views::cpi::cpi(selection), format, top),
+        ViewName::Hotspots => render(hotspots::hotspots(selection, by), format, top),
+        ViewName::Calls => render(views::calls::calls(selection, arguments.callers), format, top),
+        ViewName::Events => render(
+            views::events::events(selection, arguments.event.as_deref(), arguments.by == Some(By::Function))?,
+            format,
+            top,
+        ),
+        ViewName::Source => render(views::source::source(selection, arguments.function.as_deref())?, format, top),
+        ViewName::Timeline => render(views::timeline::timeline(selection, Timeline::rows(format, top)), format, top),
+        ViewName::System => render(views::system::system(selection), format, top),
+    };
+    output::answer(&rendered, format == Format::Text)
+}

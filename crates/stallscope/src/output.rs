@@ -1,0 +1,29 @@
+//! Writes to stdout and stderr, with styles only where they are wanted.
+
+use std::io::{ErrorKind, Write};
+use std::process::ExitCode;
+
+use anyhow::{Context, Result};
+use stallscope_report::text;
+
+/// Prints a command's answer. A reader that stops early, as `head` does, is no failure.
+pub fn answer(text: &str, styled: bool) -> Result<ExitCode> {
+    let written = if styled {
+        anstream::stdout().write_all(text.as_bytes())
+    } else {
+        std::io::stdout().write_all(text.as_bytes())
+    };
+    match written.and_then(|()| std::io::stdout().flush()) {
+        Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(error).context("cannot write the output"),
+        _ => Ok(ExitCode::SUCCESS),
+    }
+}
+
+/// Prints to stderr, where a failure has nowhere to be reported.
+pub fn remark(text: &str) {
+    let _ = anstream::stderr().write_all(text.as_bytes());
+}
+
+pub fn error(message: &str) {
+    remark(&format!("{} {}\n", text::coloured(text::AnsiColor::Red, "error:"), text::plain(message)));
+}
