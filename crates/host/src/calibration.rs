@@ -28,8 +28,8 @@ pub struct Calibration {
 }
 
 impl Calibration {
-    /// Takes about a second, and 64 MiB.
-    pub fn measure() -> io::Result<Self> {
+    /// Takes about half a second, and 64 MiB.
+    pub fn measure(processor: &Processor) -> io::Result<Self> {
         let clock_ghz = measure::clock_ghz();
         let cycles = |nanoseconds: f64| (nanoseconds * clock_ghz).round() as u32;
         let mut field = Field::new()?;
@@ -41,8 +41,11 @@ impl Calibration {
         let knee = |from: u64, limit: f64| {
             curve.iter().skip_while(|at| at.0 <= from).take_while(|at| at.1 < limit).last().map_or(from, |at| at.0)
         };
-        let l2_kib = knee(256, 2.5 * l2).min(4096);
-        let last_level = curve.iter().find(|at| at.0 == 4 * l2_kib).map_or(dram, |at| at.1).min(dram / 2.0);
+        // The curve has only powers of two, and bends early, so it confirms the size that CPUID claims or overrules it.
+        let found = knee(256, 2.5 * l2).min(4096);
+        let l2_kib = processor.l2_kib.filter(|claimed| (found..4 * found).contains(claimed)).unwrap_or(found);
+        let beyond_l2 = 4 * l2_kib.next_power_of_two();
+        let last_level = curve.iter().find(|at| at.0 == beyond_l2).map_or(dram, |at| at.1).min(dram / 2.0);
         let walk = field.page_penalty(14_000);
         let tlb_entries =
             [4096, 3072, 2048, 1536].into_iter().find(|pages| field.page_penalty(pages * 7 / 8) < walk / 3.0);
@@ -51,7 +54,7 @@ impl Calibration {
             mispredict_cycles: cycles(measure::mispredict()),
             l2_kib,
             l2_cycles: cycles(l2),
-            last_level_kib: knee(4 * l2_kib, (last_level + dram) / 2.0),
+            last_level_kib: knee(beyond_l2, (last_level + dram) / 2.0),
             last_level_cycles: cycles(last_level),
             dram_nanoseconds: dram,
             dram_gb_per_second: 64.0 / field.dram_line_time(),

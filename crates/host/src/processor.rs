@@ -12,15 +12,19 @@ pub struct Processor {
     pub model: u32,
     pub virtualised: bool,
     pub l1d_kib: Option<u64>,
+    pub l2_kib: Option<u64>,
 }
 
 impl Processor {
     pub fn detect() -> Self {
         let cpuid = CpuId::new();
         let features = cpuid.get_feature_info();
-        let l1d = cpuid
-            .get_cache_parameters()
-            .and_then(|mut all| all.find(|at| at.level() == 1 && at.cache_type() == CacheType::Data));
+        let data_cache_kib = |level: u8| {
+            let cache = cpuid
+                .get_cache_parameters()?
+                .find(|at| at.level() == level && at.cache_type() != CacheType::Instruction)?;
+            Some((cache.associativity() * cache.coherency_line_size() * cache.sets() / 1024) as u64)
+        };
         Self {
             brand: cpuid
                 .get_processor_brand_string()
@@ -29,7 +33,8 @@ impl Processor {
             family: features.as_ref().map_or(0, |it| it.family_id().into()),
             model: features.as_ref().map_or(0, |it| it.model_id().into()),
             virtualised: features.is_some_and(|it| it.has_hypervisor()),
-            l1d_kib: l1d.map(|it| (it.associativity() * it.coherency_line_size() * it.sets() / 1024) as u64),
+            l1d_kib: data_cache_kib(1),
+            l2_kib: data_cache_kib(2),
         }
     }
 
@@ -64,6 +69,7 @@ mod tests {
             model,
             virtualised: false,
             l1d_kib: Some(l1d_kib),
+            l2_kib: None,
         };
         let cpu = processor.nearest_model();
         (cpu.name.clone(), processor.is(&cpu))

@@ -5,6 +5,7 @@ use std::ops::Range;
 use petgraph::Direction::Incoming;
 use petgraph::algo::dominators::{Dominators, simple_fast};
 use petgraph::graph::{DiGraph, NodeIndex};
+use petgraph::visit::{DfsPostOrder, Walker};
 
 use crate::{Flow, Outline};
 
@@ -41,8 +42,12 @@ impl LoopForest {
         }
         let graph = control_flow(code);
         let dominators = simple_fast(&graph, NodeIndex::new(0));
+        let mut finished = vec![0; graph.node_count()];
+        for (order, node) in DfsPostOrder::new(&graph, NodeIndex::new(0)).iter(&graph).enumerate() {
+            finished[node.index()] = order;
+        }
         let mut found: Vec<_> =
-            graph.node_indices().filter_map(|node| natural_loop(&graph, &dominators, node)).collect();
+            graph.node_indices().filter_map(|node| natural_loop(&graph, &dominators, &finished, node)).collect();
         found.sort_by_key(|body| std::cmp::Reverse(body.blocks.len()));
 
         let mut innermost = vec![None; graph.node_count()];
@@ -135,8 +140,17 @@ struct Body {
     latch: NodeIndex,
 }
 
-fn natural_loop(graph: &Graph, dominators: &Dominators<NodeIndex>, header: NodeIndex) -> Option<Body> {
-    let dominated = |node: &NodeIndex| dominators.dominators(*node).is_some_and(|mut all| all.any(|by| by == header));
+/// `finished` orders the blocks so that each comes before those that dominate it.
+fn natural_loop(
+    graph: &Graph,
+    dominators: &Dominators<NodeIndex>,
+    finished: &[usize],
+    header: NodeIndex,
+) -> Option<Body> {
+    let could_be_header = |by: &NodeIndex| finished[by.index()] <= finished[header.index()];
+    let dominated = |node: &NodeIndex| {
+        dominators.dominators(*node).is_some_and(|all| all.take_while(could_be_header).any(|by| by == header))
+    };
     let mut pending: Vec<NodeIndex> = graph.neighbors_directed(header, Incoming).filter(dominated).collect();
     let latch = *pending.iter().max()?;
     let mut inside = vec![false; graph.node_count()];

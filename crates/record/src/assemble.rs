@@ -13,12 +13,15 @@ use crate::quantity::Quantity;
 use crate::regions::{ARCHITECTURE, Regions};
 use crate::sources;
 use crate::stacks::{StackNo, Stacks};
-use crate::symbolizer::Symbolizer;
+use crate::symbolizer::{PACKAGED_SHARE, Symbolizer};
 
 /// A function with this share of the time is stored whole, with its source, hottest first.
 const HOT_SHARE: f64 = 0.005;
 /// The most machine code that is stored so.
 const MAX_HOT_BYTES: usize = 96 << 10;
+
+/// A shorter run is not kept waiting for a distribution's debug info.
+const PACKAGED_SECONDS: f64 = 0.2;
 
 struct Assembler<'a> {
     builder: Builder,
@@ -93,6 +96,11 @@ impl Assembler<'_> {
             }
         }
         let total: f64 = seconds.values().sum();
+        let mut modules: FxHashMap<stallscope_symbols::ModuleId, f64> = FxHashMap::default();
+        seconds.iter().for_each(|(start, seconds)| *modules.entry(start.module).or_default() += seconds);
+        let heavy =
+            modules.into_iter().filter(|&(_, seconds)| seconds >= PACKAGED_SHARE * total && total >= PACKAGED_SECONDS);
+        self.symbolizer.heavy.extend(heavy.map(|(module, _)| module));
         let mut hot: Vec<(Location, f64)> =
             seconds.into_iter().filter(|&(_, seconds)| seconds >= HOT_SHARE * total).collect();
         hot.sort_by(|a, b| b.1.total_cmp(&a.1).then(a.0.cmp(&b.0)));

@@ -3,21 +3,26 @@
 //! Each is an account that grows with the program's own CPU time, and that a burst overdraws. Both start in credit,
 //! so that a short run gets an answer, and both grow faster while samples fall in code that no burst has covered.
 
+use std::ops::Range;
 use std::sync::Mutex;
 use std::time::Duration;
 
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
+use stallscope_process::FileAddr;
 use stallscope_symbols::Location;
 use stallscope_tracer::{Budget, BurstReport, Schedule};
 
-const BUDGET: Budget = Budget { words: 200_000, running: Duration::from_millis(6), limit: Duration::from_millis(30) };
+const BUDGET: Budget = Budget { words: 160_000, running: Duration::from_millis(6), limit: Duration::from_millis(15) };
 /// The least time between two questions, before jitter doubles it at most.
 const PAUSE: Duration = Duration::from_millis(4);
 /// Samples are forgotten at this rate, when the uncovered share is worked out.
 const SAMPLE_MEMORY_SECONDS: f64 = 0.05;
-/// With this share of recent samples uncovered, the accounts grow at their fastest.
-const MOST_UNCOVERED: f64 = 0.35;
-
+/// The accounts grow faster once this share of recent samples is uncovered, and fastest from this share.
+const UNCOVERED: Range<f64> = 0.1..0.4;
+/// Code is known to have been in a burst by pieces of this size.
+const PIECE_BYTES: u64 = 128;
+/// A piece that no burst has met is a new hot loop once it has this many samples, even if its function is covered.
+const HOT_PIECE_SAMPLES: u32 = 3;
 /// Samples come in batches, so this much of their time is kept for the next look.
 const CARRIED_SECONDS: f64 = 0.03;
 
@@ -29,6 +34,8 @@ pub struct Feedback(Mutex<Shared>);
 struct Shared {
     /// The functions that have been simulated enough to be explained.
     covered: FxHashSet<Location>,
+    /// The samples in each piece of code, or `None` once a burst has met it.
+    pieces: FxHashMap<Location, Option<u32>>,
     uncovered_share: f64,
     /// The program's CPU time since the governor last looked.
     program_seconds: f64,
@@ -36,15 +43,23 @@ struct Shared {
     chunks_waiting: usize,
 }
 
+fn piece(location: Location) -> Location {
+    Location { address: FileAddr(location.address.0 / PIECE_BYTES), ..location }
+}
+
 impl Feedback {
     fn with<T>(&self, use_it: impl FnOnce(&mut Shared) -> T) -> T {
         use_it(&mut self.0.lock().expect("no thread panics with the lock"))
     }
 
-    /// A sample fell in the user code of `function`, or else somewhere that no burst could cover.
-    pub fn sampled(&self, function: Option<Location>, seconds: f64) {
+    /// A sample fell at a location in a function's user code, or else somewhere that no burst could cover.
+    pub fn sampled(&self, place: Option<(Location, Location)>, seconds: f64) {
         self.with(|shared| {
-            let uncovered = function.is_some_and(|function| !shared.covered.contains(&function));
+            let uncovered = place.is_some_and(|(location, function)| {
+                let samples = shared.pieces.entry(piece(location)).or_insert(Some(0));
+                *samples = samples.map(|samples| samples + 1);
+                *samples >= Some(HOT_PIECE_SAMPLES) || !shared.covered.contains(&function)
+            });
             shared.uncovered_share +=
                 (f64::from(u8::from(uncovered)) - shared.uncovered_share) * (seconds / SAMPLE_MEMORY_SECONDS).min(1.0);
             shared.program_seconds += seconds;
@@ -55,8 +70,12 @@ impl Feedback {
         self.with(|shared| shared.chunks_waiting += 1);
     }
 
-    pub fn simulated(&self, cost: Duration, newly_covered: impl IntoIterator<Item = Location>) {
+    /// A chunk was simulated, and `met` some instructions.
+    pub fn simulated(&self, cost: Duration, newly_covered: Vec<Location>, met: impl Iterator<Item = Location>) {
+        let mut pieces: Vec<Location> = met.map(piece).collect();
+        pieces.dedup();
         self.with(|shared| {
+            shared.pieces.extend(pieces.into_iter().map(|piece| (piece, None)));
             shared.covered.extend(newly_covered);
             shared.simulator_seconds += cost.as_secs_f64();
             shared.chunks_waiting -= 1;
@@ -93,9 +112,9 @@ pub struct Governor {
 impl Governor {
     pub fn new(now: Duration, cpus: u32) -> Self {
         Self {
-            holding: Account::new(0.015, (0.02, 0.10)),
+            holding: Account::new(0.015, (0.02, 0.20)),
             // With one CPU, the simulator's time is the program's loss too.
-            simulating: Account::new(0.06, if cpus > 1 { (0.12, 0.40) } else { (0.05, 0.15) }),
+            simulating: Account::new(0.06, if cpus > 1 { (0.05, 0.30) } else { (0.03, 0.20) }),
             last_look: now,
             not_before: now + PAUSE,
             random: fastrand::Rng::new(),
@@ -116,7 +135,7 @@ impl Governor {
             // Several threads earn no more than one, since a burst holds them all up.
             let earned = shared.program_seconds.min(elapsed);
             shared.program_seconds = (shared.program_seconds - earned).min(CARRIED_SECONDS);
-            let need = (shared.uncovered_share / MOST_UNCOVERED).min(1.0);
+            let need = ((shared.uncovered_share - UNCOVERED.start) / (UNCOVERED.end - UNCOVERED.start)).clamp(0.0, 1.0);
             self.holding.grow(earned, need);
             self.simulating.grow(earned, need);
             self.simulating.seconds -= std::mem::take(&mut shared.simulator_seconds);
@@ -138,7 +157,6 @@ impl Governor {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use stallscope_process::FileAddr;
     use stallscope_symbols::ModuleId;
 
     /// Gives the start of each burst, in a busy program whose bursts hold it for `held` and take `cost` to simulate.
@@ -146,12 +164,16 @@ mod tests {
         let function = Location { module: ModuleId(0), address: FileAddr(0) };
         let (feedback, mut governor, mut starts) = (Feedback::default(), Governor::new(Duration::ZERO, 2), Vec::new());
         for now in (0..1000 * seconds).map(Duration::from_millis) {
-            feedback.sampled(Some(function), 0.001);
+            feedback.sampled(Some((function, function)), 0.001);
             if let Schedule::Now(_) = governor.next_burst(now, &feedback) {
                 starts.push(now);
                 governor.burst_ended(now, BurstReport { threads: 1, held: Duration::from_millis(held), misses: 0 });
                 feedback.queued();
-                feedback.simulated(Duration::from_millis(cost), covers.then_some(function));
+                feedback.simulated(
+                    Duration::from_millis(cost),
+                    Vec::from_iter(covers.then_some(function)),
+                    [function].into_iter(),
+                );
             }
         }
         starts
@@ -165,11 +187,11 @@ mod tests {
     #[test]
     fn whichever_cost_is_larger_sets_the_pace() {
         assert!((195..=205).contains(&bursts(100, 10, 1, true).len()));
-        assert!((235..=245).contains(&bursts(100, 1, 50, true).len()));
+        assert!((99..=104).contains(&bursts(100, 1, 50, true).len()));
     }
 
     #[test]
     fn uncovered_code_gets_more_bursts_but_only_so_many() {
-        assert!((980..=1005).contains(&bursts(100, 10, 1, false).len()));
+        assert!((1980..=2005).contains(&bursts(100, 10, 1, false).len()));
     }
 }

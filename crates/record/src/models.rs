@@ -148,6 +148,10 @@ impl Models {
         }
     }
 
+    pub fn has_met(&self, function: Location) -> bool {
+        self.functions.contains_key(&function)
+    }
+
     pub fn take_newly_covered(&mut self) -> Vec<Location> {
         std::mem::take(&mut self.newly_covered)
     }

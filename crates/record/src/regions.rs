@@ -65,6 +65,12 @@ impl Regions {
         }
     }
 
+    /// Whether the function around `location` is small enough to be tiny.
+    pub fn may_be_tiny(&mut self, location: Location) -> bool {
+        let start = self.function(location);
+        self.last.is_some_and(|(_, end)| end.0 - start.address.0 <= TINY_BYTES)
+    }
+
     /// The loops of the function that starts at `start`.
     pub fn shape(&mut self, start: Location) -> &Shape {
         self.shapes.entry(start).or_insert_with(|| {

@@ -39,7 +39,11 @@ pub fn split_samples(sampled: &mut Sampled, mut models: Models, regions: &mut Re
     let mut pools: FxHashMap<Pool, Vec<RawCell>> = FxHashMap::default();
     let mut cells = Vec::new();
     for &cell in sampled.cells.iter().filter(|cell| cell.key.quantity == Quantity::User) {
-        let Key { thread: Some(thread), stack, spot: Some(Spot::At(location)), .. } = cell.key else {
+        // Finding a function's loops is wasted on one that no burst has met.
+        let mut can_be_explained =
+            |location: Location| models.has_met(regions.function(location)) || regions.may_be_tiny(location);
+        let spot = cell.key.spot.filter(|&(Spot::At(location) | Spot::Cold(location))| can_be_explained(location));
+        let (Key { thread: Some(thread), stack, .. }, Some(Spot::At(location))) = (cell.key, spot) else {
             cells.push(by_cause(cell, 1.0));
             continue;
         };

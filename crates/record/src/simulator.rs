@@ -7,7 +7,7 @@ use std::time::Duration;
 use crossbeam_channel::Receiver;
 use rustc_hash::FxHashMap;
 use stallscope_process::{ThreadProbe, Tid, huge_page_ranges, now, own_cpu_time};
-use stallscope_sim::{Code, Core, Cpu, CpuError, Footprint, Ideal, Layout, Machine, Outcomes, Window};
+use stallscope_sim::{Code, Cpu, CpuError, Footprint, Ideal, Layout, Machine, Outcomes, Window};
 use stallscope_symbols::{AddressSpace, Modules, UnwindCache};
 use stallscope_trace::{Event, Program};
 use stallscope_tracer::{Chunk, ImageId};
@@ -22,7 +22,10 @@ use crate::regions::{ARCHITECTURE, Regions};
 use crate::stacks::Stacks;
 
 /// The part of a burst that only warms the caches and predictors.
-const WARM_UP: f64 = 0.4;
+const WARM_UP: f64 = 0.35;
+/// The same for a burst that translated this many new blocks. It runs through much code and repeats little of it,
+/// so a longer warm-up would warm nothing.
+const SHORT_WARM_UP: (f64, usize) = (0.1, 300);
 /// Asking which memory is in huge pages is slow, so it takes at most one part in this of the time.
 const HUGE_PAGE_COST: u32 = 200;
 
@@ -135,7 +138,7 @@ impl Simulator {
                     }
                     let cost = own_cpu_time() - began;
                     self.result.cost += cost;
-                    self.feedback.simulated(cost, self.result.models.take_newly_covered());
+                    self.feedback.simulated(cost, self.result.models.take_newly_covered(), self.sites.locations());
                 }
             }
         }
@@ -143,7 +146,12 @@ impl Simulator {
     }
 
     fn burst(&mut self, chunk: &Chunk) {
-        let warm = self.lay_out(chunk, &mut CallStack::new(false), (chunk.words.len() as f64 * WARM_UP) as usize);
+        let warm_up = if chunk.definitions.count() >= SHORT_WARM_UP.1 && self.images.contains_key(&chunk.image) {
+            SHORT_WARM_UP.0
+        } else {
+            WARM_UP
+        };
+        let warm = self.lay_out(chunk, &mut CallStack::new(false), (chunk.words.len() as f64 * warm_up) as usize);
         let image = self.images.get_mut(&chunk.image).expect("laying out a chunk adds its image");
         let mappings: Vec<Range<u64>> = chunk.map.iter().map(|mapping| mapping.range.clone()).collect();
         let resident =
@@ -269,7 +277,7 @@ impl Simulator {
         let Self { cpu, window, outcomes, sites, .. } = self;
         let (code, span) = (&self.images[&image].blocks.code, start..window.len());
         machine.observe(code, window, span.clone(), outcomes, sites);
-        Core::new(cpu, Ideal::Nothing).run(code, window, outcomes, span.len(), sites);
+        stallscope_sim::run(cpu, Ideal::Nothing, code, window, outcomes, span.len(), sites);
         self.what_if.reduce(sites, &Replay { cpu, code, window, outcomes, steps: span.len() });
         strides(sites, code, window, span);
         sites.sums()

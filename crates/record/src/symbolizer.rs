@@ -1,30 +1,62 @@
 //! Reads debug info while the program still runs, so that little is left to do when it ends.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use crossbeam_channel::Receiver;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use stallscope_symbols::{DebugInfo, Frame, Location, ModuleId, Modules};
+
+/// A distribution's debug info takes a tenth of a second to inflate, and its lines are not the user's. It is read
+/// only for a module with this share of the time. Its function names are always read.
+pub const PACKAGED_SHARE: f64 = 0.15;
+/// A share means little before this many samples.
+const MIN_SAMPLES: u32 = 100;
+/// Sightings are taken in batches, since waking for each would cost more than it does.
+const BATCH_INTERVAL: Duration = Duration::from_millis(10);
+
+pub enum Sighting {
+    Sample(Location),
+    Call(Location),
+}
 
 pub struct Symbolizer {
     pub modules: Arc<Modules>,
     debug: FxHashMap<ModuleId, DebugInfo>,
+    /// Those with [`PACKAGED_SHARE`] of the time.
+    pub heavy: FxHashSet<ModuleId>,
 }
 
 impl Symbolizer {
-    /// Looks up each of `locations`, which leaves the parts of the debug info around it parsed.
-    pub fn run(modules: Arc<Modules>, locations: Receiver<Location>) -> Self {
-        let mut this = Self { modules, debug: FxHashMap::default() };
-        for location in locations {
-            this.frames(location);
+    /// Looks up each place that is sighted, which leaves the parts of the debug info around it parsed.
+    pub fn run(modules: Arc<Modules>, sightings: Receiver<Sighting>) -> Self {
+        let mut this = Self { modules, debug: FxHashMap::default(), heavy: FxHashSet::default() };
+        let (mut seen, mut samples, mut total) = (FxHashSet::default(), FxHashMap::<ModuleId, u32>::default(), 0);
+        for sighting in &sightings {
+            let (Sighting::Sample(location) | Sighting::Call(location)) = sighting;
+            if let Sighting::Sample(_) = sighting {
+                total += 1;
+                let own = *samples.entry(location.module).and_modify(|count| *count += 1).or_insert(1);
+                if total >= MIN_SAMPLES && f64::from(own) >= 2.0 * PACKAGED_SHARE * f64::from(total) {
+                    this.heavy.insert(location.module);
+                }
+            }
+            if let Some(debug) = this.debug_info(location.module).filter(|_| seen.insert(location)) {
+                debug.prepare(location.address);
+            }
+            if sightings.is_empty() {
+                std::thread::sleep(BATCH_INTERVAL);
+            }
         }
         this
     }
 
+    fn debug_info(&mut self, id: ModuleId) -> Option<&DebugInfo> {
+        let debug = self.debug.entry(id).or_insert_with(|| DebugInfo::find(&self.modules.get(id)));
+        (!debug.is_packaged() || self.heavy.contains(&id)).then_some(debug)
+    }
+
     pub fn frames(&mut self, location: Location) -> Vec<Frame> {
-        self.debug
-            .entry(location.module)
-            .or_insert_with(|| DebugInfo::load(&self.modules.get(location.module)))
-            .frames(location.address)
+        self.debug_info(location.module).map(|debug| debug.frames(location.address)).unwrap_or_default()
     }
 }

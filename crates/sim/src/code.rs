@@ -7,7 +7,8 @@ use rustc_hash::FxHashMap;
 use stallscope_isa::{Access, AccessKind, Flow, Form, Instruction, Kind, Register};
 
 use crate::table::{Ports, Table, Timing};
-use crate::{Cpu, CpuError, LINE_BYTES};
+use crate::window::Step;
+use crate::{Cpu, CpuError, LINE_BYTES, Stall};
 
 /// Pads an operation's sources. It is always ready.
 pub const NEVER_WRITTEN: u8 = Register::COUNT as u8;
@@ -29,25 +30,39 @@ pub struct Usage {
     pub spread: u8,
 }
 
+/// The common kinds of operation, for which the core has short paths. Each uses one port at most.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Shape {
+    Plain,
+    Load,
+    Store,
+    Other,
+}
+
 #[derive(Clone, Debug)]
 pub struct Op {
+    pub shape: Shape,
     pub reads: [u8; 4],
     pub address_reads: [u8; 2],
     pub writes: [u8; 4],
     pub latency: u16,
     pub slots: u8,
-    pub kind: Kind,
     pub vector: bool,
-    /// The first of its uses of ports. Most have no other.
+    /// What it is charged to when it cannot start.
+    pub stall: Stall,
+    /// The first of `all_usage`.
     pub usage: Usage,
-    pub more_usage: Range<u32>,
+    all_usage: Range<u32>,
+    /// The size of the first of `accesses`.
+    pub bytes: u16,
     pub accesses: Range<u32>,
 }
 
 /// A block whose operations are in a [`Code`].
 #[derive(Clone, Copy, Debug)]
 pub struct Prepared {
-    pub(crate) first_op: u32,
+    /// All of it, apart from its site and its addresses.
+    pub(crate) step: Step,
     /// It has a repeated instruction. The operation for each line that one handles follows the block's own.
     pub(crate) repeats: bool,
 }
@@ -62,7 +77,10 @@ pub struct Code {
     sets: Vec<Ports>,
     pub(crate) ops: Vec<Op>,
     pub(crate) usage: Vec<Usage>,
+    /// Those of consecutive operations are consecutive.
     pub(crate) accesses: Vec<Access>,
+    /// The operation of each.
+    pub(crate) access_ops: Vec<u32>,
     /// For scalars, and then for vectors.
     pub(crate) load_usage: [Usage; 2],
     pub(crate) store_usage: [Usage; 2],
@@ -73,18 +91,29 @@ impl Code {
         let table = Arc::new(cpu.table()?);
         let default =
             table.get("default").cloned().ok_or_else(|| CpuError::Invalid("no table has a `default` row".into()))?;
-        let (timings, sets, ops, usage, accesses, load_usage, store_usage) = Default::default();
+        let (timings, sets, ops, usage, accesses, access_ops, load_usage, store_usage) = Default::default();
         let repeat_cycles = cpu.core.repeat_cycles;
-        let mut code =
-            Self { table, repeat_cycles, timings, default, sets, ops, usage, accesses, load_usage, store_usage };
+        let mut code = Self {
+            table,
+            repeat_cycles,
+            timings,
+            default,
+            sets,
+            ops,
+            usage,
+            accesses,
+            access_ops,
+            load_usage,
+            store_usage,
+        };
         let mut named =
-            |set: &str| code.table.port_set(set).map(|ports| code.usage_of(ports, 1)).map_err(CpuError::Invalid);
+            |set: &str| code.table.port_set(set).map(|ports| code.intern_usage(ports, 1)).map_err(CpuError::Invalid);
         let load_usage = [named(&cpu.core.load_ports)?, named(&cpu.core.vector_load_ports)?];
         let store_usage = [named(&cpu.core.store_ports)?, named(&cpu.core.vector_store_ports)?];
         Ok(Self { load_usage, store_usage, ..code })
     }
 
-    fn usage_of(&mut self, ports: Ports, count: u8) -> Usage {
+    fn intern_usage(&mut self, ports: Ports, count: u8) -> Usage {
         let set = self.sets.iter().position(|&known| known == ports).unwrap_or_else(|| {
             self.sets.push(ports);
             self.sets.len() - 1
@@ -102,6 +131,7 @@ impl Code {
             || self.timing(instruction.form).is_some()
     }
 
+    /// `block` is not empty.
     pub fn prepare(&mut self, block: &[Instruction]) -> Prepared {
         let first_op = self.ops.len() as u32;
         for instruction in block {
@@ -115,7 +145,7 @@ impl Code {
             && let [.., compare, branch] = &mut self.ops[..]
         {
             // The pair fuses into one operation, which runs on the branch's port.
-            (compare.usage, compare.more_usage) = Default::default();
+            (compare.usage, compare.all_usage) = Default::default();
             (branch.slots, branch.latency) = (0, 0);
         }
         let mut repeats = false;
@@ -123,25 +153,28 @@ impl Code {
             let accesses = self
                 .add_accesses(instruction.accesses.iter().map(|access| Access { bytes: LINE_BYTES as u16, ..*access }));
             self.ops.push(Op {
+                shape: Shape::Other,
                 reads: [NEVER_WRITTEN; 4],
                 address_reads: [NEVER_WRITTEN; 2],
                 writes: [NEVER_READ; 4],
                 latency: 0,
                 slots: 2 * accesses.len() as u8,
-                kind: Kind::Plain,
                 vector: true,
+                stall: Stall::Ports,
                 usage: Usage::default(),
-                more_usage: 0..0,
+                all_usage: 0..0,
+                bytes: LINE_BYTES as u16,
                 accesses,
             });
             repeats = true;
         }
-        Prepared { first_op, repeats }
+        Prepared { step: Step::of(block, first_op), repeats }
     }
 
     fn add_accesses(&mut self, accesses: impl Iterator<Item = Access>) -> Range<u32> {
         let start = self.accesses.len() as u32;
         self.accesses.extend(accesses);
+        self.access_ops.resize(self.accesses.len(), self.ops.len() as u32);
         start..self.accesses.len() as u32
     }
 
@@ -157,22 +190,43 @@ impl Code {
         };
         let divider = if instruction.kind == Kind::IntegerDivide { INTEGER_DIVIDER } else { FLOAT_DIVIDER };
         let needs = timing.ports.iter().copied().chain([(divider, timing.divider)]).filter(|&(_, count)| count > 0);
-        let usage: Vec<Usage> = needs.map(|(ports, count)| self.usage_of(ports, count)).collect();
+        let usage: Vec<Usage> = needs.map(|(ports, count)| self.intern_usage(ports, count)).collect();
         let start = self.usage.len() as u32;
-        self.usage.extend(usage.iter().skip(1));
+        self.usage.extend(&usage);
         let logged = if instruction.kind == Kind::Repeat { &[][..] } else { &instruction.accesses };
+        let stall = match instruction.kind {
+            Kind::IntegerDivide | Kind::FloatDivide => Stall::Divider,
+            Kind::Atomic => Stall::Atomic,
+            _ => Stall::Ports,
+        };
+        let shape = match logged {
+            _ if stall != Stall::Ports || usage.iter().map(|usage| u32::from(usage.count)).sum::<u32>() > 1 => {
+                Shape::Other
+            }
+            [] => Shape::Plain,
+            [Access { kind: AccessKind::Load, .. }] => Shape::Load,
+            [Access { kind: AccessKind::Store, .. }] => Shape::Store,
+            _ => Shape::Other,
+        };
         Op {
+            shape,
             reads: padded(&instruction.reads, NEVER_WRITTEN),
             address_reads: padded(&instruction.address_reads, NEVER_WRITTEN),
             writes: padded(&instruction.writes, NEVER_READ),
             latency: timing.latency,
             slots: timing.slots.max(1),
-            kind: instruction.kind,
+            stall,
             vector: instruction.vector,
             usage: usage.first().copied().unwrap_or_default(),
-            more_usage: start..self.usage.len() as u32,
+            all_usage: start..self.usage.len() as u32,
+            bytes: logged.first().map_or(0, |access| access.bytes),
             accesses: self.add_accesses(logged.iter().copied()),
         }
+    }
+
+    #[inline]
+    pub(crate) fn usage_of(&self, op: &Op) -> &[Usage] {
+        &self.usage[op.all_usage.start as usize..op.all_usage.end as usize]
     }
 
     #[inline]

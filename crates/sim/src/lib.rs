@@ -3,7 +3,7 @@
 //! It does no I/O and is deterministic. A trace goes through it in two passes:
 //!
 //! 1. [`Machine::observe`] finds what happens: where each access hits, and which branches are mispredicted.
-//! 2. [`Core::run`] finds when, and charges every issue slot to one [`Stall`] and one instruction.
+//! 2. [`run`] finds when, and charges every issue slot to one [`Stall`] and one instruction.
 //!
 //! Warming up needs only the first pass, and a what-if replay only the second.
 
@@ -18,7 +18,7 @@ mod table;
 mod window;
 
 pub use code::{Code, Prepared};
-pub use core::{Core, Ideal};
+pub use core::{Ideal, run};
 pub use cpu::{CacheLevel, Cpu, CpuError, Identity};
 pub use listener::{Event, Listener, Site, Stall};
 pub use machine::{Machine, Outcomes};

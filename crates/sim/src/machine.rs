@@ -1,7 +1,7 @@
 //! The first pass over a trace: what the caches, TLBs and predictors make of it.
 
 use crate::code::Code;
-use crate::memory::{Fill, FillId, Hierarchy, Layout, Level, Outcome};
+use crate::memory::{Fill, Hierarchy, Layout, Level, Outcome};
 use crate::predictor::Predictor;
 use crate::window::{Span, Window};
 use crate::{Cpu, LINE_BYTES, Listener};
@@ -21,8 +21,6 @@ pub struct Outcomes {
     pub(crate) steps: Vec<StepOutcome>,
     pub(crate) accesses: Vec<Outcome>,
     pub(crate) fills: Vec<Fill>,
-    /// Fills up to this one started before the span.
-    pub(crate) earlier_fills: FillId,
 }
 
 /// The state that a program leaves in a core's caches and predictors.
@@ -58,7 +56,6 @@ impl Machine {
         outcomes.start = span.start;
         outcomes.steps.clear();
         outcomes.accesses.clear();
-        outcomes.earlier_fills = self.memory.earlier_fills;
         for index in span {
             let step = &window.steps[index];
             let mut outcome = StepOutcome::default();
@@ -72,12 +69,11 @@ impl Machine {
                     }
                 }
             }
-            let mut addresses = window.addresses[step.first_address as usize..].iter();
-            for (site, op) in (step.site..).zip(step.ops(code)) {
-                for (access, &address) in op.accesses.clone().zip(&mut addresses) {
-                    let bytes = code.accesses[access as usize].bytes;
-                    outcomes.accesses.push(self.memory.access(access, address, bytes, site, listener));
-                }
+            let addresses = window.addresses(index..index + 1);
+            for (access, &address) in (code.ops[step.first_op as usize].accesses.start..).zip(addresses) {
+                let (bytes, instruction) =
+                    (code.accesses[access as usize].bytes, code.access_ops[access as usize] - step.first_op);
+                outcomes.accesses.push(self.memory.access(access, address, bytes, step.site + instruction, listener));
             }
             if let Some(next) = window.steps.get(index + 1) {
                 outcome.taken = step.branch != crate::window::Branch::None && next.address != step.end();
@@ -85,8 +81,6 @@ impl Machine {
             }
             outcomes.steps.push(outcome);
         }
-        self.memory.earlier_fills += self.memory.fills.len() as FillId;
-        outcomes.fills.clear();
-        std::mem::swap(&mut outcomes.fills, &mut self.memory.fills);
+        self.memory.take_fills(&mut outcomes.fills);
     }
 }

@@ -73,12 +73,11 @@ impl Bench {
         let (half, end) = (self.window.len() / 2, self.window.len());
         machine.observe(&self.code, &self.window, 0..half, &mut outcomes, &mut ());
         machine.observe(&self.code, &self.window, half..end, &mut outcomes, &mut tally);
-        let mut core = Core::new(&self.cpu, ideal);
-        core.run(&self.code, &self.window, &outcomes, usize::MAX, &mut tally);
+        let cycles = run(&self.cpu, ideal, &self.code, &self.window, &outcomes, usize::MAX, &mut tally);
         let charged = tally.slots.iter().sum::<u64>() as f64;
-        assert!((charged / f64::from(self.cpu.core.width) - core.cycles()).abs() < 1e-6, "every slot is charged once");
+        assert!((charged / f64::from(self.cpu.core.width) - cycles).abs() < 1e-6, "every slot is charged once");
         let iterations = self.iterations as f64 / 2.0;
-        Run { tally, iterations, cycles: core.cycles() / iterations }
+        Run { tally, iterations, cycles: cycles / iterations }
     }
 
     fn run(&self) -> Run {

@@ -37,6 +37,22 @@ pub struct Step {
 }
 
 impl Step {
+    /// The step that runs `instructions`, which are not none.
+    pub fn of(instructions: &[Instruction], first_op: u32) -> Self {
+        let (address, last) = (instructions[0].address, &instructions[instructions.len() - 1]);
+        let branch = match last.flow {
+            Flow::Next | Flow::System | Flow::Trap => Branch::None,
+            Flow::Conditional(_) => Branch::Conditional,
+            Flow::Jump(_) => Branch::Jump,
+            Flow::IndirectJump => Branch::IndirectJump,
+            Flow::Call(_) => Branch::Call,
+            Flow::IndirectCall => Branch::IndirectCall,
+            Flow::Return => Branch::Return,
+        };
+        let bytes = (last.next_address() - address) as u16;
+        Self { address, first_op, site: 0, first_address: 0, bytes, count: instructions.len() as u8, branch }
+    }
+
     #[inline]
     pub fn ops<'a>(&self, code: &'a Code) -> &'a [Op] {
         &code.ops[self.first_op as usize..][..usize::from(self.count)]
@@ -72,6 +88,7 @@ impl Window {
     }
 
     /// The addresses that `span` accesses, in order.
+    #[inline]
     pub fn addresses(&self, span: Span) -> &[u64] {
         let index = |step: usize| self.steps.get(step).map_or(self.addresses.len(), |step| step.first_address as usize);
         &self.addresses[index(span.start)..index(span.end)]
@@ -79,12 +96,13 @@ impl Window {
 
     /// Calls `visit` with the site, address and size of each instruction's first access in `span`.
     pub fn for_each_access(&self, code: &Code, span: Span, mut visit: impl FnMut(Site, u64, u16)) {
-        for step in &self.steps[span] {
-            let mut next = step.first_address as usize;
-            for (site, op) in (step.site..).zip(step.ops(code)) {
-                if let Some(access) = code.accesses_of(op).first() {
-                    visit(site, self.addresses[next], access.bytes);
-                    next += op.accesses.len();
+        for index in span {
+            let (step, mut previous) = (&self.steps[index], None);
+            let first = code.ops[step.first_op as usize].accesses.start as usize;
+            for (access, &address) in (first..).zip(self.addresses(index..index + 1)) {
+                let op = code.access_ops[access];
+                if previous.replace(op) != Some(op) {
+                    visit(step.site + op - step.first_op, address, code.accesses[access].bytes);
                 }
             }
         }
@@ -100,39 +118,22 @@ impl Window {
     /// Adds the first `count` instructions of `block`, with the words that they logged.
     #[inline]
     pub fn push(&mut self, prepared: Prepared, block: &[Instruction], count: usize, words: &[u64], site: Site) {
-        if prepared.repeats {
-            self.push_with_repeats(prepared, block, count, words, site);
+        if prepared.repeats || count < usize::from(prepared.step.count) {
+            self.push_in_pieces(prepared, block, count, words, site);
         } else {
-            self.push_plain(prepared.first_op, &block[..count], words, site);
+            self.push_step(Step { site, ..prepared.step }, words.iter().copied());
         }
     }
 
     #[inline]
-    fn push_plain(&mut self, first_op: u32, ran: &[Instruction], words: &[u64], site: Site) {
-        let (Some(first), Some(last)) = (ran.first(), ran.last()) else { return };
-        self.steps.push(Step {
-            address: first.address,
-            first_op,
-            site,
-            first_address: self.addresses.len() as u32,
-            bytes: (last.next_address() - first.address) as u16,
-            count: ran.len() as u8,
-            branch: match last.flow {
-                Flow::Next | Flow::System | Flow::Trap => Branch::None,
-                Flow::Conditional(_) => Branch::Conditional,
-                Flow::Jump(_) => Branch::Jump,
-                Flow::IndirectJump => Branch::IndirectJump,
-                Flow::Call(_) => Branch::Call,
-                Flow::IndirectCall => Branch::IndirectCall,
-                Flow::Return => Branch::Return,
-            },
-        });
-        self.addresses.extend_from_slice(words);
+    fn push_step(&mut self, step: Step, addresses: impl Iterator<Item = u64>) {
+        self.steps.push(Step { first_address: self.addresses.len() as u32, ..step });
+        self.addresses.extend(addresses);
     }
 
     /// Each line that a repeated instruction handles becomes a step of its own.
     #[cold]
-    fn push_with_repeats(
+    fn push_in_pieces(
         &mut self,
         prepared: Prepared,
         block: &[Instruction],
@@ -140,33 +141,28 @@ impl Window {
         mut words: &[u64],
         site: Site,
     ) {
-        let mut line_op = prepared.first_op + block.len() as u32;
+        let mut line_op = prepared.step.first_op + block.len() as u32;
         let mut done = 0;
         for piece in block[..count].split_inclusive(|instruction| instruction.kind == Kind::Repeat) {
             let repeat = piece.last().filter(|last| last.kind == Kind::Repeat);
             let own;
             (own, words) = words.split_at(piece.iter().map(Instruction::trace_words).sum());
             let (plain, logged) = own.split_at(own.len() - repeat.map_or(0, Instruction::trace_words));
-            self.push_plain(prepared.first_op + done, piece, plain, site + done);
+            self.push_step(
+                Step { site: site + done, ..Step::of(piece, prepared.step.first_op + done) },
+                plain.iter().copied(),
+            );
             done += piece.len() as u32;
             let (Some(repeat), [starts @ .., before, after]) = (repeat, logged) else { continue };
             let bytes = before
                 .saturating_sub(*after)
                 .saturating_mul(repeat.accesses.first().map_or(0, |access| access.bytes.into()));
+            let step = Step { site: site + done - 1, ..Step::of(std::slice::from_ref(repeat), line_op) };
             for line in 0..bytes.div_ceil(LINE_BYTES).min(MAX_REPEAT_LINES) {
-                let first_address = self.addresses.len() as u32;
-                let (address, site) = (repeat.address, site + done - 1);
-                self.steps.push(Step {
-                    address,
-                    first_op: line_op,
-                    site,
-                    first_address,
-                    bytes: repeat.length.into(),
-                    count: 1,
-                    branch: Branch::None,
-                });
-                self.addresses
-                    .extend(starts.iter().map(|start| (start & !(LINE_BYTES - 1)).wrapping_add(line * LINE_BYTES)));
+                self.push_step(
+                    step,
+                    starts.iter().map(|start| (start & !(LINE_BYTES - 1)).wrapping_add(line * LINE_BYTES)),
+                );
             }
             line_op += 1;
         }

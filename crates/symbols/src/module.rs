@@ -15,6 +15,9 @@ use stallscope_process::{Backing, FileAddr, Mapping, MemoryMap, PAGE_BYTES, Pid,
 
 use crate::functions::{Function, Functions};
 
+/// Where distributions install separate debug info.
+pub(crate) const DEBUG_ROOT: &str = "/usr/lib/debug";
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct ModuleId(pub u32);
 
@@ -101,7 +104,6 @@ impl Module {
 
     /// The separate file that holds its debug info, where distributions and `objcopy` put one.
     pub(crate) fn debug_file(&self) -> Option<PathBuf> {
-        const DEBUG_ROOT: &str = "/usr/lib/debug";
         let by_id = self
             .build_id
             .as_ref()

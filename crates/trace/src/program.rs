@@ -22,6 +22,10 @@ impl Definitions {
         self.blocks.push((address, start..self.code.len() as u32));
     }
 
+    pub fn count(&self) -> usize {
+        self.blocks.len()
+    }
+
     fn get(&self, index: usize) -> Option<(RuntimeAddr, &[u8])> {
         let (address, range) = self.blocks.get(index)?;
         Some((*address, &self.code[range.start as usize..range.end as usize]))

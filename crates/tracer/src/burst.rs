@@ -7,7 +7,7 @@ use std::ops::Bound;
 use std::time::Duration;
 
 use nix::sched::{CpuSet, sched_getaffinity, sched_setaffinity};
-use stallscope_process::{StackSnapshot, ThreadProbe, Tid, now};
+use stallscope_process::{StackSnapshot, ThreadProbe, Tid, now, own_cpu_time};
 use stallscope_trace::Header;
 use stallscope_translate::slot;
 
@@ -18,8 +18,8 @@ use crate::{Budget, BurstReport, Chunk, Event, Obstacle, Schedule};
 
 /// The most threads in one burst. The next burst takes the next ones.
 const MAX_THREADS: usize = 4;
-/// What a stop for translation is taken to cost, when a burst's running time is worked out.
-const MISS_TIME: Duration = Duration::from_micros(60);
+/// What a stop costs the thread beyond the tracer's own time on it.
+const STOP_TIME: Duration = Duration::from_micros(15);
 /// How long an exactly traced thread runs natively past an instruction that cannot be translated.
 const ASTRAY_TIME: Duration = Duration::from_millis(1);
 const TRAP_FLAG: u64 = 1 << 8;
@@ -27,6 +27,8 @@ const TRAP_FLAG: u64 = 1 << 8;
 pub struct Burst {
     budget: Budget,
     start: Duration,
+    /// The tracer's CPU time then.
+    start_cpu: Duration,
     /// How many threads still have a part in it.
     members: usize,
     report: BurstReport,
@@ -96,10 +98,10 @@ impl Session<'_> {
                 Schedule::AskAgainAt(later) => self.next_burst = later,
             }
         }
-        let Some(Burst { budget, start, report, members, .. }) = &self.burst else {
+        let Some(Burst { budget, start, start_cpu, report, members, .. }) = &self.burst else {
             return if self.exit.is_none() { self.next_burst } else { Duration::MAX };
         };
-        let end = *start + budget.limit.min(budget.running + MISS_TIME * report.misses);
+        let end = *start + budget.limit.min(budget.running + (own_cpu_time() - *start_cpu) + STOP_TIME * report.misses);
         if *members == 0 {
             return time;
         }
@@ -136,8 +138,14 @@ impl Session<'_> {
         if let Some(image) = process.and_then(|pid| self.images.get_mut(&pid)) {
             image.suspect = true;
         }
-        self.burst =
-            Some(Burst { budget, start: time, members: chosen.len(), report: BurstReport::default(), affinity });
+        self.burst = Some(Burst {
+            budget,
+            start: time,
+            start_cpu: own_cpu_time(),
+            members: chosen.len(),
+            report: BurstReport::default(),
+            affinity,
+        });
     }
 
     /// Ends every thread's part: at once if it is in native code, and otherwise at the stop that this asks for.

@@ -1,25 +1,33 @@
 //! The program's code as the translator reads it, and the check that it has not changed since.
 
 use std::collections::BTreeMap;
-use std::io::IoSliceMut;
 use std::ops::Range;
 use std::sync::Arc;
 
-use nix::sys::uio::{RemoteIoVec, process_vm_readv};
 use stallscope_process::{Backing, Mapping, MemoryMap, PAGE_BYTES, Tid};
 use stallscope_translate::{CodeSource, Fetched};
 
 use crate::memory::RemoteMemory;
+use crate::pristine::{Origin, Pristine};
 
 const PAGE: usize = PAGE_BYTES as usize;
 /// An instruction that starts in one page can reach this far into the next.
 const OVERHANG: usize = 14;
 
+/// Up to this many pages of a mapping are compared sooner than the kernel is asked about them.
+const FEW_PAGES: usize = 24;
+
+struct PageCopy {
+    bytes: Box<[u8]>,
+    /// The page had this origin when it was last found to hold `bytes`.
+    origin: Option<Origin>,
+}
+
 /// Copies of the pages from which blocks were translated.
 #[derive(Default)]
 pub struct Pages {
     /// `None` for a volatile page, whose blocks check their own bytes.
-    copies: BTreeMap<u64, Option<Box<[u8]>>>,
+    copies: BTreeMap<u64, Option<PageCopy>>,
     /// The volatile page read last during this stop.
     fresh: (Option<u64>, Vec<u8>),
 }
@@ -55,34 +63,25 @@ impl Pages {
     }
 
     /// Drops the pages that no longer hold what was translated from them, and gives their addresses.
-    pub fn take_stale(&mut self, tid: Tid, map: &MemoryMap) -> Vec<u64> {
-        let mut stale = Vec::new();
-        let mut trusted: Vec<(u64, &[u8])> = Vec::new();
-        for (&page, copy) in &self.copies {
-            match (extent(map, page), copy) {
-                (Some((_, true)), None) => {}
-                (Some((length, false)), Some(copy)) if length == copy.len() => trusted.push((page, copy)),
-                _ => stale.push(page),
+    pub fn take_stale(&mut self, tid: Tid, map: &MemoryMap, memory: &RemoteMemory) -> Vec<u64> {
+        let mut mappings: BTreeMap<u64, Pristine> = BTreeMap::new();
+        for mapping in map.iter().filter(|mapping| mapping.executable && !is_volatile(mapping)) {
+            if self.copies.range(mapping.range.clone()).nth(FEW_PAGES).is_some() {
+                mappings.extend(Pristine::read(tid, mapping).map(|pristine| (mapping.range.start, pristine)));
             }
         }
-        // The buffer stays in our cache, and neighbouring pages are read as one range.
-        const BATCH: usize = 32;
-        let mut buffer = vec![0; BATCH * PAGE + OVERHANG];
-        for run in trusted.chunk_by(|a, b| a.0 + PAGE_BYTES == b.0).flat_map(|run| run.chunks(BATCH)) {
-            let remote =
-                RemoteIoVec { base: run[0].0 as usize, len: (run.len() - 1) * PAGE + run[run.len() - 1].1.len() };
-            let local = IoSliceMut::new(&mut buffer[..remote.len]);
-            let read = process_vm_readv(nix::unistd::Pid::from_raw(tid.0), &mut [local], &[remote]).unwrap_or(0);
-            for (index, (page, copy)) in run.iter().enumerate() {
-                if buffer[..read].get(index * PAGE..index * PAGE + copy.len()) != Some(copy) {
-                    stale.push(*page);
-                }
+        let mut buffer = [0; PAGE + OVERHANG];
+        let stale = self.copies.extract_if(.., |&page, copy| match (extent(map, page), copy) {
+            (Some((_, true)), None) => false,
+            (Some((length, false)), Some(copy)) if length == copy.bytes.len() => {
+                let origin =
+                    map.find(page).and_then(|mapping| mappings.get(&mapping.range.start)?.origin(page, length));
+                let is_proven = std::mem::replace(&mut copy.origin, origin) == origin && origin.is_some();
+                !is_proven && (memory.read(page, &mut buffer[..length]) < length || buffer[..length] != *copy.bytes)
             }
-        }
-        for page in &stale {
-            self.copies.remove(page);
-        }
-        stale
+            _ => true,
+        });
+        stale.map(|(page, _)| page).collect()
     }
 }
 
@@ -96,8 +95,13 @@ impl CodeSource for Reader<'_> {
             bytes.truncate(read);
             bytes
         };
-        let bytes: &[u8] = match self.pages.copies.entry(page).or_insert_with(|| (!volatile).then(|| read().into())) {
-            Some(copy) => copy,
+        let bytes: &[u8] = match self
+            .pages
+            .copies
+            .entry(page)
+            .or_insert_with(|| (!volatile).then(|| PageCopy { bytes: read().into(), origin: None }))
+        {
+            Some(copy) => &copy.bytes,
             None => {
                 if self.pages.fresh.0 != Some(page) {
                     self.pages.fresh = (Some(page), read());

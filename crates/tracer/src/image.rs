@@ -143,7 +143,7 @@ impl Image {
         self.refresh_map(tid, regs.rip, if suspect { Duration::ZERO } else { Duration::MAX });
         let (Some(it), Some(memory)) = (&mut self.translation, &self.memory) else { return Route::Native };
         if self.map_time != map_time {
-            for page in it.pages.take_stale(tid, &self.map) {
+            for page in it.pages.take_stale(tid, &self.map, memory) {
                 it.cache.invalidate_page(page, &mut it.arena);
             }
         }

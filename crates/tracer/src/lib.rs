@@ -15,6 +15,7 @@ mod image;
 mod inject;
 mod launch;
 mod memory;
+mod pristine;
 mod ptrace;
 mod restart;
 mod sampling;

@@ -14,6 +14,8 @@ pub struct BlockInfo {
     pub location: Location,
     /// Of each instruction.
     pub regions: Box<[Region]>,
+    /// Whether they are of a tiny function.
+    pub tiny: bool,
     /// Its last byte, if it ends in a call.
     pub call: Option<Location>,
     pub returns: bool,
@@ -51,6 +53,7 @@ impl Blocks {
         Some(BlockInfo {
             prepared: self.code.prepare(&block.instructions),
             location,
+            tiny: regions.region(location).tiny,
             regions: block.instructions.iter().map(|instruction| regions.region(at(instruction.address))).collect(),
             call: matches!(last.flow, Flow::Call(_) | Flow::IndirectCall).then(|| at(last.next_address() - 1)),
             returns: last.flow == Flow::Return,

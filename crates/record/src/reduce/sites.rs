@@ -64,15 +64,12 @@ impl Counts {
 }
 
 #[derive(Clone, Copy)]
-pub struct SiteInfo {
-    pub location: Location,
+struct SiteInfo {
+    location: Location,
     function: Location,
     frame: Frame,
-    pub group: u32,
     /// The last byte of its block, if it is a call.
     call: Option<Location>,
-    /// How often its block ran up to here and no further.
-    ends: u32,
     /// It is the last site of its block.
     last: bool,
 }
@@ -86,7 +83,10 @@ pub struct Sites {
     /// For a branch and the other group into which it was mispredicted.
     landings: FxHashMap<(Site, u32), Site>,
     pub groups: IndexSet<Group, FxBuildHasher>,
-    pub infos: Vec<SiteInfo>,
+    infos: Vec<SiteInfo>,
+    pub group_of: Vec<u32>,
+    /// How often a block ran up to each site and no further.
+    ends: Vec<u32>,
     pub counts: Vec<Counts>,
     /// What other reducers add.
     pub extras: Vec<(Site, Quantity, f64)>,
@@ -102,6 +102,8 @@ impl Sites {
         self.landings.clear();
         self.groups.clear();
         self.infos.clear();
+        self.group_of.clear();
+        self.ends.clear();
         self.counts.clear();
         self.extras.clear();
     }
@@ -116,14 +118,14 @@ impl Sites {
         stacks: &mut Stacks,
         regions: &mut Regions,
     ) -> Site {
-        let depth = 1 + usize::from(info.regions[0].tiny);
+        let depth = 1 + usize::from(info.tiny);
         let next = self.infos.len() as Site;
         let first = *self.firsts.entry((id, calls.key(depth))).or_insert(next);
         if first == next {
             let context = calls.context(depth, stacks);
             self.add_block(block, info, context, stacks, regions);
         }
-        self.infos[first as usize + count - 1].ends += 1;
+        self.ends[first as usize + count - 1] += 1;
         first
     }
 
@@ -150,17 +152,23 @@ impl Sites {
             }));
             let last = index + 1 == block.instructions.len();
             let location = relocate(info.location, block.address(), instruction.address);
-            self.infos.push(SiteInfo {
-                location,
-                function: region.function,
-                frame,
+            self.add_site(
+                SiteInfo { location, function: region.function, frame, call: info.call.filter(|_| last), last },
                 group,
-                call: info.call.filter(|_| last),
-                ends: 0,
-                last,
-            });
+            );
         }
-        self.counts.resize(self.infos.len(), Counts::default());
+    }
+
+    pub fn locations(&self) -> impl Iterator<Item = Location> {
+        self.infos.iter().map(|info| info.location)
+    }
+
+    fn add_site(&mut self, info: SiteInfo, group: u32) -> Site {
+        self.infos.push(info);
+        self.group_of.push(group);
+        self.ends.push(0);
+        self.counts.push(Counts::default());
+        self.infos.len() as Site - 1
     }
 
     /// Gives every sum of the chunk. Instructions of little note are folded into their function.
@@ -182,9 +190,9 @@ impl Sites {
         let mut row_of = vec![0; self.infos.len()];
         let (mut executions, mut previous) = (0, None);
         for (site, (info, counts)) in self.infos.iter().zip(&self.counts).enumerate().rev() {
-            executions = u64::from(info.ends) + if info.last { 0 } else { executions };
+            executions = u64::from(self.ends[site]) + if info.last { 0 } else { executions };
             let spot = if is_notable(counts) { Spot::At(info.location) } else { Spot::Cold(info.function) };
-            let key = (info.group, Place { spot, frame: info.frame });
+            let key = (self.group_of[site], Place { spot, frame: info.frame });
             let (_, row) = *previous.insert(
                 previous.filter(|&(known, _)| known == key).unwrap_or_else(|| (key, places.insert_full(key).0)),
             );
@@ -229,19 +237,20 @@ impl Listener for Sites {
 
     /// The samples of a misprediction land where the program goes on, so that is the group whose time it explains.
     fn mispredicted(&mut self, branch: Site, landing: Site) -> Site {
-        let (from, group) = (self.infos[branch as usize], self.infos[landing as usize].group);
-        if self.exact || from.group == group || from.frame != Frame::Same {
+        let (own, group) = (self.group_of[branch as usize], self.group_of[landing as usize]);
+        if self.exact || own == group {
             return branch;
         }
+        let from = self.infos[branch as usize];
         let frame = match self.groups[group as usize].caller {
+            _ if from.frame != Frame::Same => return branch,
             caller if caller.is_some() && caller == from.call => Frame::Caller,
-            caller if caller == self.groups[from.group as usize].caller => Frame::Same,
+            caller if caller == self.groups[own as usize].caller => Frame::Same,
             _ => return branch,
         };
-        *self.landings.entry((branch, group)).or_insert_with(|| {
-            self.infos.push(SiteInfo { group, frame, ends: 0, last: true, ..from });
-            self.counts.push(Counts::default());
-            self.infos.len() as Site - 1
-        })
+        let known = self.landings.get(&(branch, group)).copied();
+        let site = known.unwrap_or_else(|| self.add_site(SiteInfo { frame, last: true, ..from }, group));
+        self.landings.insert((branch, group), site);
+        site
     }
 }

@@ -64,7 +64,7 @@ impl Walker {
 }
 
 pub fn strides(sites: &mut Sites, code: &Code, window: &Window, span: Span) {
-    let mut walkers = vec![Walker::default(); sites.infos.len()];
+    let mut walkers = vec![Walker::default(); sites.counts.len()];
     window.for_each_access(code, span, |site, address, bytes| walkers[site as usize].access(address, bytes));
 
     let mut alike: FxHashMap<(u32, i64, u16), Vec<(u64, Site)>> = FxHashMap::default();
@@ -74,7 +74,7 @@ pub fn strides(sites: &mut Sites, code: &Code, window: &Window, span: Span) {
         sites.extras.push((site, Quantity::BytesAccessed, accesses * f64::from(walker.bytes)));
         if 2 * walker.stride.count > walker.accesses {
             alike
-                .entry((sites.infos[site as usize].group, walker.stride.value, walker.bytes))
+                .entry((sites.group_of[site as usize], walker.stride.value, walker.bytes))
                 .or_default()
                 .push((walker.last, site));
         }

@@ -4,7 +4,7 @@
 //! too. A replay gives the ratio of slots saved to slots charged, which is then applied to the whole chunk.
 
 use rustc_hash::FxHashMap;
-use stallscope_sim::{Code, Core, Cpu, Ideal, Listener, Outcomes, Site, Stall, Window};
+use stallscope_sim::{Code, Cpu, Ideal, Listener, Outcomes, Site, Stall, Window};
 
 use super::Sites;
 use crate::quantity::Quantity;
@@ -15,10 +15,13 @@ const CAUSES: [Ideal; 6] =
 const MIN_SHARE: f64 = 0.03;
 const MAX_REPLAYS: usize = 3;
 /// A replay covers one part in this of the steps, or at least this many.
-const PART: usize = 6;
-const MIN_STEPS: usize = 3000;
+const PART: usize = 10;
+const MIN_STEPS: usize = 2000;
 /// A group with this share of the replayed slots gets a ratio of its own.
 const OWN_RATIO_SHARE: f64 = 0.1;
+
+/// Chunks with no such group have much the same ratios, so only one in this many is replayed.
+const FLAT_INTERVAL: usize = 8;
 
 /// The index in [`CAUSES`] of the one whose removal does away with a stall.
 fn cause_of(stall: Stall) -> Option<usize> {
@@ -42,25 +45,25 @@ struct Slots {
 }
 
 impl Slots {
-    #[inline]
-    fn add(&mut self, stall: Stall, slots: u32) {
-        self.total += f64::from(slots);
-        if stall != Stall::Retiring {
-            self.stalled += f64::from(slots);
-            cause_of(stall).into_iter().for_each(|cause| self.charged[cause] += f64::from(slots));
+    fn of(slots: &[u64; Stall::ALL.len()]) -> Self {
+        let mut this = Self { total: slots.iter().sum::<u64>() as f64, ..Self::default() };
+        this.stalled = this.total - slots[Stall::Retiring as usize] as f64;
+        for (stall, &slots) in Stall::ALL.into_iter().zip(slots) {
+            cause_of(stall).into_iter().for_each(|cause| this.charged[cause] += slots as f64);
         }
+        this
     }
 }
 
 struct ByGroup<'a> {
     sites: &'a mut Sites,
-    groups: Vec<Slots>,
+    groups: Vec<[u64; Stall::ALL.len()]>,
 }
 
 impl Listener for ByGroup<'_> {
     #[inline]
     fn slots(&mut self, site: Site, stall: Stall, slots: u32) {
-        self.groups[self.sites.infos[site as usize].group as usize].add(stall, slots);
+        self.groups[self.sites.group_of[site as usize] as usize][stall as usize] += u64::from(slots);
     }
 
     fn mispredicted(&mut self, branch: Site, landing: Site) -> Site {
@@ -79,32 +82,27 @@ pub struct Replay<'a> {
 
 impl Replay<'_> {
     fn run(&self, ideal: Ideal, sites: &mut Sites) -> Vec<Slots> {
-        let mut listener = ByGroup { groups: vec![Slots::default(); sites.groups.len()], sites };
-        Core::new(self.cpu, ideal).run(
-            self.code,
-            self.window,
-            self.outcomes,
-            MIN_STEPS.max(self.steps / PART),
-            &mut listener,
-        );
-        listener.groups
+        let mut listener = ByGroup { groups: vec![Default::default(); sites.groups.len()], sites };
+        let steps = MIN_STEPS.max(self.steps / PART);
+        stallscope_sim::run(self.cpu, ideal, self.code, self.window, self.outcomes, steps, &mut listener);
+        listener.groups.iter().map(Slots::of).collect()
     }
 }
 
-/// The slots saved and charged in all replays so far, for a chunk in which a cause is too small to replay.
 #[derive(Default)]
-pub struct WhatIf([(f64, f64); CAUSES.len()]);
+pub struct WhatIf {
+    /// The slots saved and charged in all replays so far, for a chunk in which a cause is not replayed.
+    remembered: [(f64, f64); CAUSES.len()],
+    flat_chunks: usize,
+}
 
 impl WhatIf {
     pub fn reduce(&mut self, sites: &mut Sites, replay: &Replay<'_>) {
-        let mut whole = vec![Slots::default(); sites.groups.len()];
-        for (info, counts) in sites.infos.iter().zip(&sites.counts) {
-            Stall::ALL
-                .into_iter()
-                .zip(counts.slots)
-                .filter(|&(_, slots)| slots > 0)
-                .for_each(|(stall, slots)| whole[info.group as usize].add(stall, slots));
+        let mut whole = vec![[0; Stall::ALL.len()]; sites.groups.len()];
+        for (&group, counts) in sites.group_of.iter().zip(&sites.counts) {
+            whole[group as usize].iter_mut().zip(counts.slots).for_each(|(sum, slots)| *sum += u64::from(slots));
         }
+        let whole: Vec<Slots> = whole.iter().map(Slots::of).collect();
         let total: f64 = whole.iter().map(|group| group.total).sum();
         // A chain or a busy port is a property of one loop, so only a large loop can make them worth a replay.
         let is_of_loops = |cause: usize| matches!(CAUSES[cause], Ideal::Dependency | Ideal::Ports);
@@ -125,6 +123,12 @@ impl WhatIf {
             .collect();
         chosen.sort_by(|a, b| b.1.total_cmp(&a.1));
         chosen.truncate(MAX_REPLAYS);
+        if whole.iter().all(|group| group.total < OWN_RATIO_SHARE * total) {
+            self.flat_chunks += 1;
+            chosen.retain(|&(cause, _)| {
+                self.flat_chunks.is_multiple_of(FLAT_INTERVAL) || self.remembered[cause].1 == 0.0
+            });
+        }
 
         let base = if chosen.is_empty() { Vec::new() } else { replay.run(Ideal::Nothing, sites) };
         let base_total: f64 = base.iter().map(|group| group.total).sum();
@@ -138,24 +142,28 @@ impl WhatIf {
                 } else {
                     (saved, charged) = (saved + base.total - ideal.total, charged + base.charged[cause]);
                 }
-                self.0[cause] = (self.0[cause].0 + base.total - ideal.total, self.0[cause].1 + base.charged[cause]);
+                self.remembered[cause] = (
+                    self.remembered[cause].0 + base.total - ideal.total,
+                    self.remembered[cause].1 + base.charged[cause],
+                );
             }
             ratios[cause].rest = (charged >= MIN_SHARE * base_total).then(|| saved / charged);
         }
 
         let ratio = |sites: &Sites, cause: usize, group: usize| {
-            let remembered =
-                Some(self.0[cause]).filter(|&(_, charged)| charged > 0.0).map(|(saved, charged)| saved / charged);
+            let remembered = Some(self.remembered[cause])
+                .filter(|&(_, charged)| charged > 0.0)
+                .map(|(saved, charged)| saved / charged);
             let shared =
                 ratios[cause].rest.or(remembered).filter(|_| !is_of_loops(cause)).map(|ratio| ratio.clamp(0.0, 1.25));
             let ratio = ratios[cause].own.get(&group).copied().filter(|_| can_have(sites, cause, group)).or(shared)?;
             // Cutting a chain also frees the misses on it, which are another cause's to claim.
             Some(ratio.min(if is_of_loops(cause) { 1.0 } else { whole[group].stalled / whole[group].charged[cause] }))
         };
-        for site in 0..sites.infos.len() {
+        for site in 0..sites.counts.len() {
             for (stall, slots) in Stall::ALL.into_iter().zip(sites.counts[site].slots).filter(|&(_, slots)| slots > 0) {
                 let Some(cause) = cause_of(stall) else { continue };
-                if let Some(ratio) = ratio(sites, cause, sites.infos[site].group as usize) {
+                if let Some(ratio) = ratio(sites, cause, sites.group_of[site] as usize) {
                     sites.extras.push((site as Site, Quantity::Saved(CAUSES[cause]), ratio * f64::from(slots)));
                 }
             }

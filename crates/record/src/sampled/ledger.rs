@@ -21,10 +21,18 @@ pub struct Thread {
     pub pid: Pid,
     pub tid: Tid,
     pub times: ThreadTimes,
+    pub skipped: Skipped,
     /// When its accounts were last read.
     read_at: f64,
     waiting: Balance,
     ended: Option<Duration>,
+}
+
+/// A thread's samples so far, and the time of those since the last that was kept.
+#[derive(Default)]
+pub struct Skipped {
+    pub seen: u64,
+    pub weight: Duration,
 }
 
 /// Elapsed time less running time, not yet booked as waiting.
@@ -86,6 +94,7 @@ impl Ledger {
                 pid,
                 tid,
                 times: ThreadTimes::default(),
+                skipped: Skipped::default(),
                 read_at: self.since_start(time),
                 waiting: Balance::default(),
                 ended: None,

@@ -6,10 +6,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 use stallscope_pmu::{Record, Sampler};
 use stallscope_process::{MemoryMap, Pid, Sample, ThreadTimes, Tid, now};
-use stallscope_symbols::{AddressSpace, Location, Modules, UnwindCache};
+use stallscope_symbols::{AddressSpace, Location, Module, Modules, UnwindCache};
 use stallscope_tracer::ARENA_PATH;
 
 use crate::buckets::Buckets;
@@ -17,11 +17,16 @@ use crate::cell::{Key, RawCell, Spot};
 use crate::governor::Feedback;
 use crate::quantity::Quantity;
 use crate::stacks::Stacks;
-use ledger::Ledger;
+use crate::symbolizer::Sighting;
 pub use ledger::Thread;
+use ledger::{Ledger, Skipped};
 
 /// The smallest sample buffer fills in twice this time.
 const DRAIN_INTERVAL: Duration = Duration::from_millis(8);
+
+/// Unwinding is most of a sample's cost, so a long run keeps only some: one fewer in a row for each this many kept.
+const SAMPLES_PER_THINNING: u64 = 2000;
+const MAX_THINNING: u64 = 10;
 
 pub enum Message {
     /// The program starts now. Without a sampler, samples come as messages.
@@ -61,9 +66,7 @@ pub struct Sampled {
 pub struct Collector {
     modules: Arc<Modules>,
     feedback: Arc<Feedback>,
-    /// Takes each new place, to be looked up before anyone waits for it.
-    symbolizer: Sender<Location>,
-    seen: FxHashSet<Location>,
+    symbolizer: Sender<Sighting>,
     spaces: FxHashMap<Pid, AddressSpace>,
     unwind_cache: UnwindCache,
     /// The tracer reports threads. If not, perf's records do.
@@ -76,14 +79,13 @@ pub struct Collector {
 }
 
 impl Collector {
-    pub fn new(modules: Arc<Modules>, feedback: Arc<Feedback>, symbolizer: Sender<Location>) -> Self {
-        let (seen, spaces, unwind_cache, stacks, buckets) = Default::default();
+    pub fn new(modules: Arc<Modules>, feedback: Arc<Feedback>, symbolizer: Sender<Sighting>) -> Self {
+        let (spaces, unwind_cache, stacks, buckets) = Default::default();
         let ledger = Ledger::new(now());
         Self {
             modules,
             feedback,
             symbolizer,
-            seen,
             spaces,
             unwind_cache,
             traced: true,
@@ -193,28 +195,35 @@ impl Collector {
         {
             return;
         }
-        let mut note = |location: Location| {
-            if self.seen.insert(location) {
-                // If the symbolizer has gone, joining it will say why.
-                let _ = self.symbolizer.send(location);
-            }
-            location
+        let function = |(location, module): &(Location, Arc<Module>)| {
+            (*location, Location { address: module.function_at(location.address).start, ..*location })
         };
+        self.feedback.sampled(place.as_ref().filter(|_| !sample.in_kernel).map(function), sample.weight.as_secs_f64());
+
+        let number = self.ledger.number(sample.pid, sample.tid, sample.time);
+        let skipped = &mut self.ledger.threads[number as usize].skipped;
+        // A thread's first samples are all kept, since it may have no others.
+        *skipped = Skipped { seen: skipped.seen + 1, weight: skipped.weight + sample.weight };
+        let one_in = (1 + self.samples / SAMPLES_PER_THINNING).min(MAX_THINNING).min(1 + skipped.seen / 20);
+        if !skipped.seen.is_multiple_of(one_in) {
+            return;
+        }
+        let seconds = std::mem::take(&mut skipped.weight).as_secs_f64();
+
+        // If the symbolizer has gone, joining it will say why.
         let mut stack = None;
         for caller in space.unwind(&sample.stack, &mut self.unwind_cache).iter().rev() {
-            stack = space.locate(caller.call).map(|(call, _)| self.stacks.push(stack, note(call))).or(stack);
+            let (Some((call, _)), known) = (space.locate(caller.call), self.stacks.len()) else { continue };
+            stack = Some(self.stacks.push(stack, call));
+            if self.stacks.len() > known {
+                let _ = self.symbolizer.send(Sighting::Call(call));
+            }
         }
-        let seconds = sample.weight.as_secs_f64();
-        let function = place
-            .as_ref()
-            .map(|(location, module)| Location { address: module.function_at(location.address).start, ..*location });
-        self.feedback.sampled(function.filter(|_| !sample.in_kernel), seconds);
-        let key = Key {
-            thread: Some(self.ledger.number(sample.pid, sample.tid, sample.time)),
-            stack,
-            spot: place.map(|(location, _)| Spot::At(note(location))),
-            quantity: if sample.in_kernel { Quantity::Kernel } else { Quantity::User },
-        };
+        if let Some(&(location, _)) = place.as_ref() {
+            let _ = self.symbolizer.send(Sighting::Sample(location));
+        }
+        let quantity = if sample.in_kernel { Quantity::Kernel } else { Quantity::User };
+        let key = Key { thread: Some(number), stack, spot: place.map(|(location, _)| Spot::At(location)), quantity };
         self.buckets.add(self.ledger.since_start(sample.time), key, seconds);
         self.samples += 1;
     }

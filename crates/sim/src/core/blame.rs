@@ -6,53 +6,78 @@
 
 use crate::{Listener, Site, Stall};
 
+/// Packed into a word, since every instruction copies and compares a few. From the top: its length in issue slots,
+/// the part of it that was a TLB miss, its stall, its site, and whether a miss lies on its path.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Delay {
-    /// In issue slots.
-    pub slots: u32,
-    /// The part of it that was a TLB miss, in 256ths.
-    pub tlb_share: u16,
-    pub stall: Stall,
-    /// The result came, by way of the path that decided its time, from a load that missed.
-    pub after_miss: bool,
-    pub site: Site,
-}
+pub struct Delay(u64);
+
+const SLOTS_SHIFT: u32 = 40;
+const MAX_SLOTS: u64 = (1 << (64 - SLOTS_SHIFT)) - 1;
+const TLB_SHIFT: u32 = 32;
+/// A share of this much is the whole.
+const TLB_WHOLE: u64 = 128;
+const STALL_SHIFT: u32 = 28;
+const SITE_SHIFT: u32 = 1;
+const AFTER_MISS: u64 = 1;
+/// The stall and the site.
+const CULPRIT: u64 = (1 << TLB_SHIFT) - (1 << SITE_SHIFT);
 
 impl Delay {
     #[inline(always)]
     pub fn new(stall: Stall, site: Site, slots: u64) -> Self {
-        Self { slots: slots.min(u32::MAX.into()) as u32, tlb_share: 0, stall, after_miss: false, site }
+        Self(slots.min(MAX_SLOTS) << SLOTS_SHIFT | (stall as u64) << STALL_SHIFT | u64::from(site) << SITE_SHIFT)
+    }
+
+    /// Of which `part` in `whole` was a TLB miss.
+    pub fn translating(self, part: u64, whole: u64) -> Self {
+        Self(self.0 | (TLB_WHOLE * part / whole) << TLB_SHIFT)
+    }
+
+    pub fn after_miss(self, missed: bool) -> Self {
+        Self(self.0 | u64::from(missed))
+    }
+
+    /// The result came, by way of the path that decided its time, from a load that missed.
+    pub fn is_after_miss(self) -> bool {
+        self.0 & AFTER_MISS != 0
     }
 
     #[inline(always)]
-    pub fn keep_larger(&mut self, other: Self) {
-        if other.slots > self.slots {
-            *self = Self { after_miss: self.after_miss, ..other };
+    pub fn slots(self) -> u64 {
+        self.0 >> SLOTS_SHIFT
+    }
+
+    #[inline(always)]
+    pub fn with_slots(self, slots: u64) -> Self {
+        Self(self.0 & ((1 << SLOTS_SHIFT) - 1) | slots.min(MAX_SLOTS) << SLOTS_SHIFT)
+    }
+
+    /// The larger of the two.
+    #[inline(always)]
+    pub fn or(self, other: Self) -> Self {
+        Self(self.0.max(other.0) | (self.0 | other.0) & AFTER_MISS)
+    }
+
+    /// Charges up to `waited` slots, and gives how many are left.
+    ///
+    /// `front` is the delay now holding up dispatch. Many instructions carry that one, and it is charged only once.
+    #[inline(always)]
+    pub fn charge(&mut self, waited: u64, front: &mut Self, listener: &mut impl Listener) -> u64 {
+        let mut charged = waited.min(self.slots());
+        if charged == 0 {
+            return waited;
         }
-    }
-
-    /// Such a delay holds up dispatch, so many instructions carry it and it must be charged only once.
-    #[inline(always)]
-    fn is_shared(&self) -> bool {
-        matches!(self.stall, Stall::Fetch | Stall::InstructionCache | Stall::Mispredict | Stall::StoreMiss)
-    }
-
-    /// Charges up to `waited` slots, and gives how many are left. `front` is the delay now holding up dispatch.
-    #[inline(always)]
-    pub fn charge(&mut self, waited: u32, front: &mut Self, listener: &mut impl Listener) -> u32 {
-        let mut charged = waited.min(self.slots);
-        if self.is_shared() && (front.stall, front.site) == (self.stall, self.site) {
-            charged = charged.min(front.slots);
-            front.slots -= charged;
+        if (self.0 ^ front.0) & CULPRIT == 0 {
+            charged = charged.min(front.slots());
+            front.0 -= charged << SLOTS_SHIFT;
         }
-        self.slots -= charged;
-        let translating = (u64::from(charged) * u64::from(self.tlb_share) / 256) as u32;
+        self.0 -= charged << SLOTS_SHIFT;
+        let site = (self.0 as Site & ((1 << STALL_SHIFT) - 1)) >> SITE_SHIFT;
+        let translating = charged * (self.0 >> TLB_SHIFT & 0xff) / TLB_WHOLE;
         if translating > 0 {
-            listener.slots(self.site, Stall::Tlb, translating);
+            listener.slots(site, Stall::Tlb, translating as u32);
         }
-        if charged > translating {
-            listener.slots(self.site, self.stall, charged - translating);
-        }
+        listener.slots(site, Stall::ALL[(self.0 >> STALL_SHIFT & 0xf) as usize], (charged - translating) as u32);
         waited - charged
     }
 }

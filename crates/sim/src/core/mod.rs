@@ -4,17 +4,21 @@
 //! one pass in program order is enough. A slot in which nothing retires is charged to what the oldest one waits for.
 
 mod blame;
+mod front;
 mod loads;
 mod resources;
 mod stores;
 
+use std::hint::select_unpredictable as select;
+
 use blame::Delay;
+use front::FrontEnd;
 use loads::{MemoryUnit, Request};
 use resources::{Cycle, Ports, Queue};
-use stallscope_isa::{AccessKind, Kind};
-use stores::Store;
+use stallscope_isa::{Access, AccessKind};
+use stores::{Store, StoreBuffer};
 
-use crate::code::{Code, Op};
+use crate::code::{Code, Op, Shape, Usage};
 use crate::machine::{Outcomes, StepOutcome};
 use crate::memory::{Fill, Level, Outcome};
 use crate::window::{Branch, Step, Window};
@@ -38,13 +42,34 @@ pub enum Ideal {
     StoreForward,
 }
 
+/// Runs the first `steps` steps of the span that `outcomes` describes, from an empty pipeline.
+///
+/// Gives the cycles that they took. The slots that `listener` is told of add up to that times the core's width.
+pub fn run(
+    cpu: &Cpu,
+    ideal: Ideal,
+    code: &Code,
+    window: &Window,
+    outcomes: &Outcomes,
+    steps: usize,
+    listener: &mut impl Listener,
+) -> f64 {
+    let span = outcomes.start..outcomes.start + steps.min(outcomes.steps.len());
+    let accesses = Accesses {
+        addresses: window.addresses(span.clone()),
+        outcomes: &outcomes.accesses,
+        fills: &outcomes.fills,
+        next: 0,
+    };
+    let steps = (&window.steps[span.start..], &outcomes.steps[..span.len()]);
+    match ideal {
+        Ideal::Nothing => Core::<_, false>::new(cpu, ideal, code, accesses, listener).run(steps),
+        _ => Core::<_, true>::new(cpu, ideal, code, accesses, listener).run(steps),
+    }
+}
+
 /// More instructions than any window holds.
 const IN_FLIGHT: usize = 2048;
-/// How far fetch can run ahead of dispatch.
-const FETCH_LEAD: Cycle = 8;
-/// After a misprediction the window is empty, so latencies show that it would have hidden. Up to this many cycles
-/// of them count as the misprediction's.
-const REFILL_CYCLES: Cycle = 24;
 
 /// When a result is ready, and below that the number of the instruction that made it, so that `max` picks the later.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -66,7 +91,21 @@ impl Value {
     }
 }
 
-/// The accesses of a span that are still to come.
+/// A cycle, and the delay that is to blame for how late it is.
+#[derive(Clone, Copy, Default)]
+struct Moment {
+    cycle: Cycle,
+    delay: Delay,
+}
+
+impl Moment {
+    #[inline(always)]
+    fn later(self, other: Self) -> Self {
+        Self { cycle: self.cycle.max(other.cycle), delay: select(other.cycle > self.cycle, other.delay, self.delay) }
+    }
+}
+
+/// The accesses of a span.
 struct Accesses<'a> {
     addresses: &'a [u64],
     outcomes: &'a [Outcome],
@@ -74,136 +113,120 @@ struct Accesses<'a> {
     next: usize,
 }
 
-pub struct Core {
-    ideal: Ideal,
-    width: u64,
-    shape: crate::cpu::CoreShape,
-    /// What fetching code from each [`Level`] costs.
-    code_cycles: [Cycle; 4],
+/// What an operation's accesses come to.
+#[derive(Clone, Copy, Default)]
+struct Touched {
+    /// When its last load has its data.
+    loaded: Moment,
+    /// When its last store has an address.
+    addressed: Moment,
+    store: Store,
+    /// When the lines of its stores are there, if any missed.
+    line: Cycle,
+}
 
-    /// In units of the time that a taken branch takes.
-    fetch: u64,
-    dispatch: Cycle,
-    dispatched_slots: u64,
-    /// What is holding up dispatch, and has not been charged yet.
-    front: Delay,
-    /// The issue slots charged so far.
+/// `REPLAY` is false when nothing is idealised, which spares the plain run every test for that.
+struct Core<'a, L, const REPLAY: bool> {
+    ideal: Ideal,
+    code: &'a Code,
+    accesses: Accesses<'a>,
+    listener: &'a mut L,
+    width: u64,
+    vector_load_cycles: Cycle,
+    atomic_cycles: Cycle,
+
+    front: FrontEnd,
+    /// The cycle in which the last instruction retired, and the slots that it and others took of that cycle.
+    retire: Cycle,
     retired_slots: u64,
     last_commit: Cycle,
-
     number: u16,
     /// The number of the first instruction of the current iteration.
     iteration: u16,
     registers: [Value; 256],
-    delays: Box<[Delay; IN_FLIGHT]>,
+    delays: [Delay; IN_FLIGHT],
     window: Queue<Cycle>,
     load_queue: Queue<Cycle>,
     /// Each store's commit, and the miss that held it up.
     store_queue: Queue<(Cycle, Option<Site>)>,
     missed_store: Option<Site>,
+    stores: StoreBuffer,
     ports: Ports,
     memory: MemoryUnit,
 }
 
-impl Core {
-    pub fn new(cpu: &Cpu, ideal: Ideal) -> Self {
-        let beyond_l1 = |cycles: u32| Cycle::from(cycles.saturating_sub(cpu.l1i.cycles));
+impl<'a, L: Listener, const REPLAY: bool> Core<'a, L, REPLAY> {
+    fn new(cpu: &Cpu, ideal: Ideal, code: &'a Code, accesses: Accesses<'a>, listener: &'a mut L) -> Self {
         Self {
             ideal,
+            code,
+            accesses,
+            listener,
             width: cpu.core.width.into(),
-            shape: cpu.core.clone(),
-            code_cycles: [
-                0,
-                beyond_l1(cpu.l2.cycles) / 2,
-                beyond_l1(cpu.last_level.cycles),
-                beyond_l1(cpu.dram_cycles()),
-            ],
-            fetch: 0,
-            dispatch: 0,
-            dispatched_slots: 0,
-            front: Delay::default(),
+            vector_load_cycles: cpu.core.vector_load_cycles.into(),
+            atomic_cycles: cpu.core.atomic_cycles.into(),
+            front: FrontEnd::new(cpu),
+            retire: 0,
             retired_slots: 0,
             last_commit: 0,
             number: 0,
             iteration: 0,
             registers: [Value::default(); 256],
-            delays: Box::new([Delay::default(); IN_FLIGHT]),
+            delays: [Delay::default(); IN_FLIGHT],
             window: Queue::new(cpu.core.window),
             load_queue: Queue::new(cpu.core.load_queue),
             store_queue: Queue::new(cpu.core.store_queue),
             missed_store: None,
+            stores: StoreBuffer::new(),
             ports: Ports::new(),
             memory: MemoryUnit::new(cpu),
         }
     }
 
-    /// The cycles so far. The slots that listeners were told of add up to this times the width.
-    pub fn cycles(&self) -> f64 {
-        self.retired_slots as f64 / self.width as f64
+    #[inline(always)]
+    fn without(&self, cause: Ideal) -> bool {
+        REPLAY && self.ideal == cause
     }
 
-    /// Runs the first `steps` steps of the span that `outcomes` describes.
-    pub fn run(
-        &mut self,
-        code: &Code,
-        window: &Window,
-        outcomes: &Outcomes,
-        steps: usize,
-        listener: &mut impl Listener,
-    ) {
-        let span = outcomes.start..outcomes.start + steps.min(outcomes.steps.len());
-        let mut accesses = Accesses {
-            addresses: window.addresses(span.clone()),
-            outcomes: &outcomes.accesses,
-            fills: &outcomes.fills,
-            next: 0,
-        };
-        self.memory.last_fill = outcomes.earlier_fills;
-        for (index, outcome) in span.zip(&outcomes.steps) {
-            let step = &window.steps[index];
+    #[inline(never)]
+    fn run(&mut self, (steps, outcomes): (&[Step], &[StepOutcome])) -> f64 {
+        for (index, (step, &outcome)) in steps.iter().zip(outcomes).enumerate() {
             if outcome.code != Level::L1 {
-                self.fetch += self.code_cycles[outcome.code as usize] * u64::from(self.shape.taken_branches_per_cycle);
-                self.wait_for_fetch(Stall::InstructionCache, step.site);
+                self.front.miss(outcome.code, step.site);
             }
             let mut complete = 0;
-            for (site, op) in (step.site..).zip(step.ops(code)) {
-                complete = self.execute(code, op, site, &mut accesses, listener);
+            for (site, op) in (step.site..).zip(step.ops(self.code)) {
+                // Each shape gets a copy of `execute` without the parts that it does not need.
+                complete = match op.shape {
+                    Shape::Plain => self.execute(op, Shape::Plain, site),
+                    Shape::Load => self.execute(op, Shape::Load, site),
+                    Shape::Store => self.execute(op, Shape::Store, site),
+                    Shape::Other => self.execute(op, Shape::Other, site),
+                };
             }
             if outcome.taken || outcome.mispredicted {
-                self.branch(step, &window.steps[index + 1], *outcome, complete, listener);
+                self.branch(step, &steps[index + 1], outcome, complete);
             }
         }
+        self.retire as f64 + self.retired_slots as f64 / self.width as f64
     }
 
     #[inline(always)]
-    fn branch(
-        &mut self,
-        step: &Step,
-        next: &Step,
-        outcome: StepOutcome,
-        resolved: Cycle,
-        listener: &mut impl Listener,
-    ) {
+    fn branch(&mut self, step: &Step, next: &Step, outcome: StepOutcome, resolved: Cycle) {
         let site = step.site + Site::from(step.count) - 1;
-        let per_cycle = u64::from(self.shape.taken_branches_per_cycle);
-        if outcome.mispredicted && self.ideal != Ideal::Branch {
-            let site = listener.mispredicted(site, next.site);
-            listener.event(site, Event::Mispredict, 1);
-            if matches!(step.branch, Branch::IndirectJump | Branch::IndirectCall) {
-                listener.event(site, Event::IndirectMispredict, 1);
-            }
-            let penalty = Cycle::from(self.shape.mispredict_cycles);
-            let resume = (resolved + penalty - 1).max(self.dispatch + 1);
-            self.front =
-                Delay::new(Stall::Mispredict, site, (resume - self.dispatch).min(penalty + REFILL_CYCLES) * self.width);
-            (self.dispatch, self.dispatched_slots, self.fetch) = (resume, 0, resume * per_cycle);
+        if outcome.mispredicted && !self.without(Ideal::Branch) {
+            let site = self.listener.mispredicted(site, next.site);
+            self.listener.event(site, Event::Mispredict, 1);
+            self.listener.event(
+                site,
+                Event::IndirectMispredict,
+                matches!(step.branch, Branch::IndirectJump | Branch::IndirectCall).into(),
+            );
+            self.front.redirect(resolved, site);
         } else if outcome.taken {
-            self.fetch = self.fetch.max(self.dispatch.saturating_sub(FETCH_LEAD) * per_cycle) + 1;
-            if self.fetch >= (self.dispatch + 1) * per_cycle {
-                self.wait_for_fetch(Stall::Fetch, site);
-            }
+            self.front.jump(site);
         }
-        if self.ideal == Ideal::Dependency
+        if self.without(Ideal::Dependency)
             && next.address <= step.address
             && matches!(step.branch, Branch::Conditional | Branch::Jump)
         {
@@ -211,134 +234,136 @@ impl Core {
         }
     }
 
-    fn wait_for_fetch(&mut self, stall: Stall, site: Site) {
-        self.hold_dispatch(self.fetch / u64::from(self.shape.taken_branches_per_cycle), stall, site);
-    }
-
-    fn hold_dispatch(&mut self, until: Cycle, stall: Stall, site: Site) {
-        if until > self.dispatch {
-            let lost = (until - self.dispatch) * self.width - self.dispatched_slots;
-            let owed = u64::from(self.front.slots);
-            let total = (owed + lost).min(lost.max(owed).max(REFILL_CYCLES * self.width));
-            self.front = if lost >= owed {
-                Delay::new(stall, site, total)
-            } else {
-                Delay::new(self.front.stall, self.front.site, total)
-            };
-            (self.dispatch, self.dispatched_slots) = (until, 0);
-        }
-    }
-
-    /// Waits for an older instruction to give up its entry. That one is charged, as the oldest.
-    #[inline(always)]
-    fn wait_for_entry(&mut self, free: Cycle) {
-        if free > self.dispatch {
-            (self.dispatch, self.dispatched_slots, self.front.slots) = (free, 0, 0);
-        }
-    }
-
     /// With the chains between iterations cut, a value from an earlier one is ready.
     #[inline(always)]
-    fn cutter(&self) -> impl Fn(Value) -> Value + use<> {
-        let (cutting, iteration, age) =
-            (self.ideal == Ideal::Dependency, self.iteration, self.number.wrapping_sub(self.iteration));
-        move |value| if cutting && value.number().wrapping_sub(iteration) > age { Value::default() } else { value }
+    fn cut(&self, value: Value) -> Value {
+        let is_old = || value.number().wrapping_sub(self.iteration) > self.number.wrapping_sub(self.iteration);
+        if self.without(Ideal::Dependency) && is_old() { Value::default() } else { value }
     }
 
     #[inline(always)]
-    fn latest<const N: usize>(&self, registers: [u8; N]) -> Value {
-        let values = registers.map(|register| self.registers[usize::from(register)]);
-        let values = if self.ideal == Ideal::Dependency { values.map(self.cutter()) } else { values };
-        values.into_iter().fold(Value::default(), Value::max)
+    fn when(&self, value: Value) -> Moment {
+        Moment { cycle: value.cycle(), delay: self.delays[usize::from(value.number()) % IN_FLIGHT] }
     }
 
-    /// When an instruction dispatched now can use `value`, and the delay that it takes on.
+    /// When an instruction that is dispatched now has all of `registers`.
     #[inline(always)]
-    fn wait_for(&self, value: Value) -> (Cycle, Delay) {
-        if value.cycle() > self.dispatch {
-            (value.cycle(), self.delays[usize::from(value.number()) % IN_FLIGHT])
-        } else {
-            (self.dispatch, self.front)
-        }
+    fn wait_for<const N: usize>(&self, registers: [u8; N]) -> Moment {
+        let latest = registers
+            .into_iter()
+            .fold(Value::default(), |latest, register| latest.max(self.cut(self.registers[usize::from(register)])));
+        Moment { cycle: self.front.dispatch, delay: self.front.delay }.later(self.when(latest))
+    }
+
+    #[inline(always)]
+    fn book(&mut self, usage: Usage, ready: Cycle) -> Cycle {
+        if self.without(Ideal::Ports) { ready } else { self.ports.book(usage, ready, self.front.dispatch) }
     }
 
     /// Gives the cycle at which the operation completes.
     #[inline(always)]
-    fn execute(
-        &mut self,
-        code: &Code,
-        op: &Op,
-        site: Site,
-        accesses: &mut Accesses<'_>,
-        listener: &mut impl Listener,
-    ) -> Cycle {
-        self.wait_for_entry(self.window.oldest());
+    fn execute(&mut self, op: &Op, shape: Shape, site: Site) -> Cycle {
+        let only = |kind: AccessKind| [Access { kind, bytes: op.bytes }];
+        let accesses = match shape {
+            Shape::Plain => &[][..],
+            Shape::Load => &only(AccessKind::Load),
+            Shape::Store => &only(AccessKind::Store),
+            Shape::Other => self.code.accesses_of(op),
+        };
+        let loads = accesses.first().is_some_and(|access| access.kind != AccessKind::Store);
+        let stores =
+            accesses.last().is_some_and(|access| matches!(access.kind, AccessKind::Store | AccessKind::Modify));
+        self.allocate(loads, stores);
         let mut touched = Touched::default();
-        let (mut ready, mut delay) = (0, Delay::default());
-        if !op.accesses.is_empty() {
-            touched = self.access_memory(code, op, site, accesses, listener);
-            (ready, delay) = (touched.loaded, touched.delay);
-        }
-        let operands = self.wait_for(self.latest(op.reads));
-        let waits_for_load = ready > operands.0;
-        if !waits_for_load {
-            (ready, delay) = operands;
+        if !accesses.is_empty() {
+            let address = self.wait_for(op.address_reads);
+            for &access in accesses {
+                self.access(op, access, site, address, &mut touched);
+            }
         }
 
-        let divides = matches!(op.kind, Kind::IntegerDivide | Kind::FloatDivide);
-        let (mut issue, mut latency) = (ready, Cycle::from(op.latency));
-        if divides && self.ideal == Ideal::Divider {
-            latency = 1;
-        } else if op.usage.count > 0 && (divides || self.ideal != Ideal::Ports) {
-            issue = self.ports.book(op.usage, ready, self.dispatch);
-            for &usage in &code.usage[op.more_usage.start as usize..op.more_usage.end as usize] {
-                issue = issue.max(self.ports.book(usage, ready, self.dispatch));
+        let operands = self.wait_for(op.reads);
+        let ready = if loads { operands.later(touched.loaded) } else { operands };
+        let result = match shape {
+            Shape::Other => self.compute_slowly(op, site, ready),
+            _ if op.usage.count == 0 => Moment { cycle: ready.cycle + Cycle::from(op.latency), ..ready },
+            _ => {
+                let issue = self.book(Usage { count: 1, spread: 0, ..op.usage }, ready.cycle);
+                Moment {
+                    cycle: issue + Cycle::from(op.latency),
+                    delay: ready.delay.or(Delay::new(Stall::Ports, site, (issue - ready.cycle) * self.width)),
+                }
             }
-            let (stall, cycles) =
-                if divides { (Stall::Divider, issue - ready + latency) } else { (Stall::Ports, issue - ready) };
-            delay.keep_larger(Delay::new(stall, site, cycles * self.width));
-        } else if op.kind == Kind::Atomic {
-            issue = ready.max(self.last_commit) + Cycle::from(self.shape.atomic_cycles);
-            delay.keep_larger(Delay::new(Stall::Atomic, site, (issue - ready) * self.width));
-        }
-        let complete = issue + latency;
-        let value = Value::new(complete, self.number);
+        };
+        let value = Value::new(result.cycle, self.number);
         for register in op.writes {
             self.registers[usize::from(register)] = value;
         }
 
-        let mut finished = complete;
-        if touched.store_address > complete {
-            (finished, delay) = (touched.store_address, touched.store_delay);
-        }
-        let waited = (finished * self.width).saturating_sub(self.retired_slots) as u32;
-        if waited > 0 {
-            let plain = delay.charge(waited, &mut self.front, listener);
-            if plain > 0 {
-                listener.slots(site, if waits_for_load { Stall::L1 } else { Stall::Dependency }, plain);
-            }
-        }
-        listener.slots(site, Stall::Retiring, op.slots.into());
-        self.delays[usize::from(self.number) % IN_FLIGHT] = delay;
-        self.number = self.number.wrapping_add(1);
-        let retire = (self.retired_slots + u64::from(waited)) / self.width + 1;
-        self.retired_slots += u64::from(waited) + u64::from(op.slots);
-        if op.slots > 0 {
-            self.window.push(retire);
-        }
-        if touched.loaded > 0 {
+        let plain = if loads && ready.cycle > operands.cycle { Stall::L1 } else { Stall::Dependency };
+        let retire = self.retire(op, site, if stores { result.later(touched.addressed) } else { result }, plain);
+        if loads {
             self.load_queue.push(retire);
         }
-        if let Some((store, line)) = touched.store {
-            self.commit(Store { value, ..store }, line, retire, site);
+        if stores {
+            self.commit(Store { value, ..touched.store }, touched.line, retire, site);
         }
+        self.front.advance(op.slots.into());
+        result.cycle
+    }
 
-        self.dispatched_slots += u64::from(op.slots);
-        while self.dispatched_slots >= self.width {
-            self.dispatched_slots -= self.width;
-            self.dispatch += 1;
+    /// Holds up dispatch until there are free entries. An older instruction has them, and is charged as the oldest.
+    #[inline(always)]
+    fn allocate(&mut self, loads: bool, stores: bool) {
+        let mut free = self.window.oldest().max(if loads { self.load_queue.oldest() } else { 0 });
+        if stores {
+            match self.store_queue.oldest() {
+                (committed, Some(missed)) => self.front.hold(committed, Stall::StoreMiss, missed),
+                (committed, None) => free = free.max(committed),
+            }
         }
-        complete
+        self.front.wait_for_entry(free);
+    }
+
+    /// For an operation that divides, is atomic or takes several ports.
+    fn compute_slowly(&mut self, op: &Op, site: Site, ready: Moment) -> Moment {
+        let latency = Cycle::from(op.latency);
+        let (stall, issue, unusual_latency) = match op.stall {
+            Stall::Divider if self.without(Ideal::Divider) => return Moment { cycle: ready.cycle + 1, ..ready },
+            Stall::Atomic => (Stall::Atomic, ready.cycle.max(self.last_commit) + self.atomic_cycles, 0),
+            Stall::Ports if self.without(Ideal::Ports) => (Stall::Ports, ready.cycle, 0),
+            stall => {
+                let usage = self.code.usage_of(op).iter();
+                let issue = usage.fold(ready.cycle, |issue, &usage| {
+                    issue.max(self.ports.book(usage, ready.cycle, self.front.dispatch))
+                });
+                (stall, issue, if stall == Stall::Divider { latency } else { 0 })
+            }
+        };
+        Moment {
+            cycle: issue + latency,
+            delay: ready.delay.or(Delay::new(stall, site, (issue - ready.cycle + unusual_latency) * self.width)),
+        }
+    }
+
+    /// Charges the slots up to the operation's retirement, and gives the cycle in which its entries are free.
+    #[inline(always)]
+    fn retire(&mut self, op: &Op, site: Site, mut finished: Moment, plain: Stall) -> Cycle {
+        if finished.cycle > self.retire {
+            let waited = (finished.cycle - self.retire) * self.width - self.retired_slots;
+            let rest = finished.delay.charge(waited, &mut self.front.delay, self.listener);
+            self.listener.slots(site, plain, rest as u32);
+            (self.retire, self.retired_slots) = (finished.cycle, 0);
+        }
+        self.listener.slots(site, Stall::Retiring, op.slots.into());
+        self.delays[usize::from(self.number) % IN_FLIGHT] = finished.delay;
+        self.number = self.number.wrapping_add(1);
+        let free = self.retire + 1;
+        front::fill_slots(&mut self.retire, &mut self.retired_slots, op.slots.into(), self.width);
+        if op.slots > 0 {
+            self.window.push(free);
+        }
+        free
     }
 
     /// Stores reach the cache in order, after they retire and once their `line` is there.
@@ -351,79 +376,63 @@ impl Core {
         }
         self.last_commit = self.last_commit.max(retire).max(line);
         self.store_queue.push((self.last_commit, self.missed_store));
-        self.memory.stores.push(Store { commit: self.last_commit + 1, ..store });
+        self.stores.push(Store { commit: self.last_commit + 1, ..store });
     }
 
     #[inline(always)]
-    fn access_memory(
+    fn access(
         &mut self,
-        code: &Code,
         op: &Op,
+        Access { kind, bytes }: Access,
         site: Site,
-        accesses: &mut Accesses<'_>,
-        listener: &mut impl Listener,
-    ) -> Touched {
-        let kinds = code.accesses_of(op);
-        if kinds[0].kind != AccessKind::Store {
-            self.wait_for_entry(self.load_queue.oldest());
-        }
-        if matches!(kinds[kinds.len() - 1].kind, AccessKind::Store | AccessKind::Modify) {
-            match self.store_queue.oldest() {
-                (free, Some(missed)) => self.hold_dispatch(free, Stall::StoreMiss, missed),
-                (free, None) => self.wait_for_entry(free),
-            }
-        }
-        let (addressed, inherited) = self.wait_for(self.latest(op.address_reads));
-        let mut touched = Touched::default();
-        for access in kinds {
-            let (address, mut outcome) = (accesses.addresses[accesses.next], accesses.outcomes[accesses.next]);
-            accesses.next += 1;
-            let mut fills;
-            (fills, accesses.fills) = accesses.fills.split_at(outcome.started.into());
-            if self.ideal == Ideal::Memory {
-                (outcome, fills) = (Outcome::default(), &[]);
-            }
-            let mut book = |usage: [crate::code::Usage; 2]| match self.ideal {
-                Ideal::Ports => addressed,
-                _ => self.ports.book(usage[usize::from(op.vector)], addressed, self.dispatch),
-            };
-            let issue = book(if access.kind == AccessKind::Store { code.store_usage } else { code.load_usage });
-            let stored = if access.kind == AccessKind::Modify { book(code.store_usage) } else { issue };
-            let mut delay = inherited;
-            delay.keep_larger(Delay::new(Stall::Ports, site, (issue.max(stored) - addressed) * self.width));
-            let request = Request { address, bytes: access.bytes, outcome, site, issue, chased: inherited.after_miss };
-            let (line, missed) = self.memory.reach(&request, fills, listener);
+        addressed: Moment,
+        touched: &mut Touched,
+    ) {
+        let (address, outcome) =
+            (self.accesses.addresses[self.accesses.next], self.accesses.outcomes[self.accesses.next]);
+        self.accesses.next += 1;
+        let single = |usage: [Usage; 2]| Usage { count: 1, spread: 0, ..usage[usize::from(op.vector)] };
+        let issue = self.book(
+            single(if kind == AccessKind::Store { self.code.store_usage } else { self.code.load_usage }),
+            addressed.cycle,
+        );
+        let stored =
+            if kind == AccessKind::Modify { self.book(single(self.code.store_usage), addressed.cycle) } else { issue };
+        let delay =
+            addressed.delay.or(Delay::new(Stall::Ports, site, (issue.max(stored) - addressed.cycle) * self.width));
 
-            if matches!(access.kind, AccessKind::Store | AccessKind::Modify) {
-                let store = Store { address, bytes: access.bytes, ..Store::default() };
-                let line = if missed.slots > 0 { line } else { 0 };
-                touched.store = Some((store, line.max(touched.store.map_or(0, |(_, other)| other))));
-                (touched.store_address, touched.store_delay) = (stored + 1, delay);
-            }
-            if matches!(access.kind, AccessKind::Load | AccessKind::Modify) {
-                let loaded = self.memory.load(&request, (line, missed), self.ideal, self.cutter(), listener);
-                let ready = loaded.ready + if op.vector { self.shape.vector_load_cycles.into() } else { 0 };
-                if ready > touched.loaded {
-                    delay = loaded.forwarded.map_or(delay, |value| self.wait_for(value).1);
-                    delay.keep_larger(loaded.delay);
-                    delay.after_miss |= loaded.delay.after_miss;
-                    (touched.loaded, touched.delay) = (ready, delay);
-                }
-            }
+        let request = Request { address, bytes, site, issue, chased: addressed.delay.is_after_miss() };
+        let mut data = Moment { cycle: self.memory.hit(issue), delay };
+        if !self.without(Ideal::Memory) && !self.memory.is_plain(outcome, issue) {
+            let (line, missed) = self.memory.reach(request, outcome, self.accesses.fills, self.listener);
+            touched.line = touched.line.max(if line > data.cycle && kind != AccessKind::Load { line } else { 0 });
+            data = Moment { cycle: line, delay: delay.or(missed) };
         }
-        touched
+        if matches!(kind, AccessKind::Store | AccessKind::Modify) {
+            (touched.store, touched.addressed) =
+                (Store { address, bytes, ..Store::default() }, Moment { cycle: stored + 1, delay });
+        }
+        if matches!(kind, AccessKind::Load | AccessKind::Modify) {
+            if let Some(&store) = self.stores.find(address, bytes, issue) {
+                data = self.load_after(&store, request, delay, data);
+            }
+            data.cycle += select(op.vector, self.vector_load_cycles, 0);
+            touched.loaded = touched.loaded.later(data);
+        }
     }
-}
 
-/// What an operation's accesses come to.
-#[derive(Default)]
-struct Touched {
-    /// When its last load has its data, or zero.
-    loaded: Cycle,
-    delay: Delay,
-    /// When its store has an address, or zero.
-    store_address: Cycle,
-    store_delay: Delay,
-    /// Its last store, and when the line for it is there.
-    store: Option<(Store, Cycle)>,
+    /// A load that overlaps `store` issues with `delay`, and would otherwise have its data `from_cache`.
+    #[inline(always)]
+    fn load_after(&mut self, store: &Store, request: Request, delay: Delay, from_cache: Moment) -> Moment {
+        let stored = self.when(self.cut(store.value));
+        let forwarded = self.memory.forward(request.issue, stored.cycle);
+        let delay = select(forwarded > self.memory.hit(request.issue), stored.delay, delay);
+        let inside =
+            request.address.wrapping_sub(store.address).saturating_add(request.bytes.into()) <= store.bytes.into();
+        if inside || self.without(Ideal::StoreForward) {
+            return Moment { cycle: forwarded, delay };
+        }
+        let (cycle, blocked) = self.memory.replay(request, store, stored.cycle, self.listener);
+        Moment { cycle, delay: delay.or(blocked) }.later(from_cache)
+    }
 }

@@ -32,8 +32,10 @@ pub enum Translation {
     Walk,
 }
 
-/// Numbers the fills from 1, in the order in which they start.
-pub type FillId = u64;
+/// Numbers the fills of one pass from 1, in the order in which they start. Zero stands for any earlier one.
+pub type FillId = u32;
+/// The same across all passes.
+type Serial = u64;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Purpose {
@@ -63,7 +65,7 @@ pub struct Outcome {
 
 #[derive(Clone, Copy, Default)]
 struct L1Line {
-    fill: FillId,
+    fill: Serial,
     /// A bit for each byte accessed.
     used: u64,
     /// Who brought it in, if that was in this pass.
@@ -73,7 +75,7 @@ struct L1Line {
 /// A line's last arrival in the cache above is kept as that cache's count of arrivals then.
 #[derive(Clone, Copy, Default)]
 struct L2Line {
-    fill: FillId,
+    fill: Serial,
     l1_arrival: Option<std::num::NonZeroU32>,
 }
 
@@ -97,9 +99,9 @@ pub struct Hierarchy {
     l2_arrivals: u32,
     pub layout: Layout,
     /// The fills of this pass.
-    pub fills: Vec<Fill>,
+    fills: Vec<Fill>,
     /// How many came before them.
-    pub earlier_fills: FillId,
+    earlier_fills: Serial,
 }
 
 impl Hierarchy {
@@ -175,11 +177,11 @@ impl Hierarchy {
         {
             self.fill_l1(ahead, 0, Purpose::PrefetchToL1, site, listener);
         }
-        Outcome { fill, started: (self.fills.len() - before) as u8, translation }
+        Outcome { fill: self.id(fill), started: (self.fills.len() - before) as u8, translation }
     }
 
     #[inline]
-    fn use_line(&mut self, line: u64, used: u64, site: Site, listener: &mut impl Listener) -> FillId {
+    fn use_line(&mut self, line: u64, used: u64, site: Site, listener: &mut impl Listener) -> Serial {
         match self.l1d.touch(line, line) {
             Some(held) => {
                 held.used |= used;
@@ -209,13 +211,25 @@ impl Hierarchy {
         Translation::Walk
     }
 
-    fn start(&mut self, fill: Fill) -> FillId {
+    #[inline]
+    fn id(&self, fill: Serial) -> FillId {
+        fill.saturating_sub(self.earlier_fills) as FillId
+    }
+
+    /// Ends a pass, and puts its fills in place of `fills`.
+    pub fn take_fills(&mut self, fills: &mut Vec<Fill>) {
+        self.earlier_fills += self.fills.len() as Serial;
+        fills.clear();
+        std::mem::swap(fills, &mut self.fills);
+    }
+
+    fn start(&mut self, fill: Fill) -> Serial {
         self.fills.push(fill);
-        self.earlier_fills + self.fills.len() as FillId
+        self.earlier_fills + self.fills.len() as Serial
     }
 
     #[inline(never)]
-    fn fill_l1(&mut self, line: u64, used: u64, purpose: Purpose, site: Site, listener: &mut impl Listener) -> FillId {
+    fn fill_l1(&mut self, line: u64, used: u64, purpose: Purpose, site: Site, listener: &mut impl Listener) -> Serial {
         self.l1_arrivals = self.l1_arrivals.wrapping_add(1);
         let arrival = std::num::NonZeroU32::new(self.l1_arrivals);
         let (source, held) = match self.l2.touch(self.physical(line), line) {
@@ -226,7 +240,7 @@ impl Hierarchy {
         if held.l1_arrival.is_some_and(|then| is_early(self.l1_arrivals, then.get(), self.l1d.capacity())) {
             listener.event(site, Event::L1Conflict, 1);
         }
-        let fill = self.start(Fill { source, purpose, after: held.fill });
+        let fill = self.start(Fill { source, purpose, after: self.id(held.fill) });
         if let Some(old) = self.l1d.insert(line, line, L1Line { fill, used, site })
             && old.used != 0
             && old.fill > self.earlier_fills
@@ -236,7 +250,7 @@ impl Hierarchy {
         }
         for ahead in self.streams.miss(line).into_iter().flatten() {
             if self.l2.touch(self.physical(ahead), ahead).is_none() {
-                let fill = self.earlier_fills + self.fills.len() as FillId + 1;
+                let fill = self.earlier_fills + self.fills.len() as Serial + 1;
                 let (source, _) = self.fill_l2(ahead, L2Line { fill, l1_arrival: None }, site, listener);
                 self.start(Fill { source, purpose: Purpose::PrefetchToL2, after: 0 });
             }

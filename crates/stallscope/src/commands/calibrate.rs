@@ -11,7 +11,7 @@ use crate::output;
 
 pub fn run() -> Result<ExitCode> {
     let processor = Processor::detect();
-    let calibration = Calibration::measure()
+    let calibration = Calibration::measure(&processor)
         .context("cannot get 64 MiB of memory to measure with; free some, or raise `ulimit -v`")?;
     let path = calibration
         .save(&processor)

@@ -69,7 +69,7 @@ pub fn model(cpu: Option<Cpu>, quiet: bool) -> Model {
     let calibration = Calibration::load(&processor).or_else(|| {
         let say = |words: &str| (!quiet).then(|| output::remark(&format!("{}\n", text::dim(words))));
         is_needed.then(|| say("stallscope: measuring this machine's caches, once."))?;
-        let calibration = Calibration::measure().ok()?;
+        let calibration = Calibration::measure(&processor).ok()?;
         if let Err(error) = calibration.save(&processor) {
             say(&format!(
                 "stallscope: cannot keep the measurements ({error}); set XDG_CACHE_HOME to a writable folder."
