@@ -86,7 +86,7 @@ impl Regions {
             let calls = outline.iter().any(|at| matches!(at.flow, Flow::Call(_) | Flow::IndirectCall | Flow::System));
             shape.tiny =
                 (1..=TINY_BYTES).contains(&(shape.code().len() as u64)) && !calls && shape.loops.loops().is_empty();
-            if shape.module.function_name(&shape.function).starts_with(".plt") {
+            if shape.module.is_linkage_table(&shape.function) {
                 (shape.tiny, shape.loops) = (true, LoopForest::default());
             }
             shape

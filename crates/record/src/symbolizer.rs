@@ -11,7 +11,7 @@ use stallscope_symbols::{DebugInfo, Frame, Location, ModuleId, Modules};
 /// only for a module with this share of the time. Its function names are always read.
 pub const PACKAGED_SHARE: f64 = 0.15;
 /// A share means little before this many samples.
-const MIN_SAMPLES: u32 = 100;
+const MIN_SAMPLES: u32 = 400;
 /// Sightings are taken in batches, since waking for each would cost more than it does.
 const BATCH_INTERVAL: Duration = Duration::from_millis(10);
 

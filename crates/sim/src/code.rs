@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 use stallscope_isa::{Access, AccessKind, Flow, Form, Instruction, Kind, Register};
 
 use crate::table::{Ports, Table, Timing};
@@ -179,7 +180,7 @@ impl Code {
     }
 
     fn op(&mut self, instruction: &Instruction) -> Op {
-        let free = Timing { slots: 1, latency: 0, ports: Vec::new(), divider: 0 };
+        let free = Timing { slots: 1, latency: 0, ports: SmallVec::new(), divider: 0 };
         let timing = match instruction.kind {
             Kind::Nop | Kind::Move | Kind::ZeroIdiom => free,
             Kind::Atomic => Timing { slots: 4, ..free },
@@ -190,7 +191,7 @@ impl Code {
         };
         let divider = if instruction.kind == Kind::IntegerDivide { INTEGER_DIVIDER } else { FLOAT_DIVIDER };
         let needs = timing.ports.iter().copied().chain([(divider, timing.divider)]).filter(|&(_, count)| count > 0);
-        let usage: Vec<Usage> = needs.map(|(ports, count)| self.intern_usage(ports, count)).collect();
+        let usage: SmallVec<[Usage; 4]> = needs.map(|(ports, count)| self.intern_usage(ports, count)).collect();
         let start = self.usage.len() as u32;
         self.usage.extend(&usage);
         let logged = if instruction.kind == Kind::Repeat { &[][..] } else { &instruction.accesses };

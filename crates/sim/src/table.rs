@@ -6,6 +6,7 @@
 use std::collections::BTreeMap;
 
 use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 
 /// A set of ports, a bit for each.
 pub type Ports = u32;
@@ -15,7 +16,7 @@ pub struct Timing {
     pub slots: u8,
     pub latency: u16,
     /// How many cycles it needs of each set of ports.
-    pub ports: Vec<(Ports, u8)>,
+    pub ports: SmallVec<[(Ports, u8); 2]>,
     pub divider: u8,
 }
 

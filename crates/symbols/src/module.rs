@@ -166,6 +166,11 @@ impl Module {
         self.functions().at(address)
     }
 
+    /// Whether it is the stubs through which the module calls other modules.
+    pub fn is_linkage_table(&self, function: &Function) -> bool {
+        self.functions().name(function).is_some_and(|name| name.starts_with(".plt"))
+    }
+
     /// Its demangled name, or the module and offset if it has none.
     pub fn function_name(&self, function: &Function) -> String {
         self.functions()

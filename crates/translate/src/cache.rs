@@ -16,7 +16,7 @@ use crate::recovery::{self, Recovered, Registers};
 use crate::{CodeMemory, CodeSource};
 
 /// How many blocks one miss translates. Stopping a thread costs as much as translating a dozen.
-const BLOCKS_AHEAD: usize = 24;
+const BLOCKS_AHEAD: usize = 36;
 /// More than the largest block takes with its stubs.
 const MAX_BLOCK_BYTES: u32 = 32 << 10;
 

@@ -7,6 +7,7 @@ mod registers;
 use iced_x86::{
     Decoder, DecoderOptions, FlowControl, Formatter, InstructionInfoFactory, IntelFormatter, Mnemonic, OpKind,
 };
+use smallvec::SmallVec;
 
 pub(crate) use form::form_name;
 pub use form::form_of;
@@ -20,6 +21,8 @@ fn decoder(code: &[u8], address: u64) -> Decoder<'_> {
 
 pub(crate) fn decode(code: &[u8], address: u64) -> Vec<Instruction> {
     let mut factory = InstructionInfoFactory::new();
+    // A trace keeps many of these, so they are counted first and none is allocated in vain.
+    let raws: SmallVec<[_; 16]> = decoder(code, address).into_iter().take_while(|raw| !raw.is_invalid()).collect();
     let neutral = |raw: iced_x86::Instruction| {
         let info = factory.info(&raw);
         let kind = kind(&raw);
@@ -38,7 +41,7 @@ pub(crate) fn decode(code: &[u8], address: u64) -> Vec<Instruction> {
         registers::fill(&mut instruction, &raw, info);
         instruction
     };
-    decoder(code, address).into_iter().take_while(|raw| !raw.is_invalid()).map(neutral).collect()
+    raws.into_iter().map(neutral).collect()
 }
 
 pub(crate) fn outline(code: &[u8], address: u64) -> Vec<Outline> {
