@@ -13,6 +13,10 @@ use stallscope_symbols::Location;
 use stallscope_tracer::{Budget, BurstReport, Schedule};
 
 const BUDGET: Budget = Budget { words: 160_000, running: Duration::from_millis(6), limit: Duration::from_millis(15) };
+/// For a program that keeps showing new code. Many short bursts meet more of its functions than a few long ones.
+const SHORT_BUDGET: Budget = Budget { words: 40_000, running: Duration::from_millis(2), limit: Duration::from_millis(8) };
+/// A burst that stopped for translation this often was in new code.
+const MANY_MISSES: u32 = 15;
 /// The least time between two questions, before jitter doubles it at most.
 const PAUSE: Duration = Duration::from_millis(4);
 /// Samples are forgotten at this rate, when the uncovered share is worked out.
@@ -104,6 +108,8 @@ impl Account {
 pub struct Governor {
     holding: Account,
     simulating: Account,
+    /// The share of recent bursts that were in new code.
+    novelty: f64,
     last_look: Duration,
     not_before: Duration,
     random: fastrand::Rng,
@@ -112,9 +118,10 @@ pub struct Governor {
 impl Governor {
     pub fn new(now: Duration, cpus: u32) -> Self {
         Self {
-            holding: Account::new(0.015, (0.02, 0.20)),
+            holding: Account::new(0.015, (0.02, 0.24)),
             // With one CPU, the simulator's time is the program's loss too.
-            simulating: Account::new(0.06, if cpus > 1 { (0.05, 0.30) } else { (0.03, 0.20) }),
+            simulating: Account::new(0.06, if cpus > 1 { (0.05, 0.34) } else { (0.03, 0.20) }),
+            novelty: 0.0,
             last_look: now,
             not_before: now + PAUSE,
             random: fastrand::Rng::new(),
@@ -142,7 +149,7 @@ impl Governor {
             shared.chunks_waiting == 0
         });
         if simulator_is_idle && self.holding.seconds > 0.0 && self.simulating.seconds > 0.0 {
-            Schedule::Now(BUDGET)
+            Schedule::Now(if self.novelty > 0.45 { SHORT_BUDGET } else { BUDGET })
         } else {
             Schedule::AskAgainAt(self.pause(now))
         }
@@ -150,6 +157,9 @@ impl Governor {
 
     pub fn burst_ended(&mut self, now: Duration, report: BurstReport) {
         self.holding.seconds -= report.held.as_secs_f64();
+        if report.threads > 0 {
+            self.novelty += (f64::from(u8::from(report.misses >= MANY_MISSES)) - self.novelty) / 4.0;
+        }
         self.not_before = self.pause(now);
     }
 }
@@ -192,6 +202,6 @@ mod tests {
 
     #[test]
     fn uncovered_code_gets_more_bursts_but_only_so_many() {
-        assert!((1980..=2005).contains(&bursts(100, 10, 1, false).len()));
+        assert!((2380..=2405).contains(&bursts(100, 10, 1, false).len()));
     }
 }

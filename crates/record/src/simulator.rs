@@ -25,7 +25,7 @@ use crate::stacks::Stacks;
 const WARM_UP: f64 = 0.35;
 /// The same for a burst that translated this many new blocks. It runs through much code and repeats little of it,
 /// so a longer warm-up would warm nothing.
-const SHORT_WARM_UP: (f64, usize) = (0.1, 300);
+const SHORT_WARM_UP: (f64, usize) = (0.1, 150);
 /// Asking which memory is in huge pages is slow, so it takes at most one part in this of the time.
 const HUGE_PAGE_COST: u32 = 200;
 
