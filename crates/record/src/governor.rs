@@ -14,7 +14,8 @@ use stallscope_tracer::{Budget, BurstReport, Schedule};
 
 const BUDGET: Budget = Budget { words: 160_000, running: Duration::from_millis(6), limit: Duration::from_millis(15) };
 /// For a program that keeps showing new code. Many short bursts meet more of its functions than a few long ones.
-const SHORT_BUDGET: Budget = Budget { words: 40_000, running: Duration::from_millis(2), limit: Duration::from_millis(8) };
+const SHORT_BUDGET: Budget =
+    Budget { words: 50_000, running: Duration::from_millis(2), limit: Duration::from_millis(10) };
 /// A burst that stopped for translation this often was in new code.
 const MANY_MISSES: u32 = 15;
 /// The least time between two questions, before jitter doubles it at most.
@@ -118,7 +119,7 @@ pub struct Governor {
 impl Governor {
     pub fn new(now: Duration, cpus: u32) -> Self {
         Self {
-            holding: Account::new(0.015, (0.02, 0.24)),
+            holding: Account::new(0.015, (0.02, 0.3)),
             // With one CPU, the simulator's time is the program's loss too.
             simulating: Account::new(0.06, if cpus > 1 { (0.05, 0.34) } else { (0.03, 0.20) }),
             novelty: 0.0,
@@ -202,6 +203,6 @@ mod tests {
 
     #[test]
     fn uncovered_code_gets_more_bursts_but_only_so_many() {
-        assert!((2380..=2405).contains(&bursts(100, 10, 1, false).len()));
+        assert!((2970..=3005).contains(&bursts(100, 10, 1, false).len()));
     }
 }

@@ -148,8 +148,11 @@ impl Models {
         }
     }
 
-    pub fn has_met(&self, function: Location) -> bool {
-        self.functions.contains_key(&function)
+    /// Whether any burst has told the loops of `function` apart.
+    pub fn knows_loops(&self, function: Location) -> bool {
+        self.functions.get(&function).is_some_and(|it| {
+            it.instructions >= ENOUGH && it.regions.iter().any(|(region, _)| region.innermost_loop.is_some())
+        })
     }
 
     pub fn take_newly_covered(&mut self) -> Vec<Location> {

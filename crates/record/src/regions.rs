@@ -65,10 +65,13 @@ impl Regions {
         }
     }
 
-    /// Whether the function around `location` is small enough to be tiny.
-    pub fn may_be_tiny(&mut self, location: Location) -> bool {
-        let start = self.function(location);
-        self.last.is_some_and(|(_, end)| end.0 - start.address.0 <= TINY_BYTES)
+    /// The region of `location` if its function had no loops, which spares finding them.
+    pub fn function_region(&mut self, location: Location) -> Region {
+        let function = self.function(location);
+        let is_small = self.last.is_some_and(|(_, end)| end.0 - function.address.0 <= TINY_BYTES);
+        let tiny = (is_small || self.modules.get(location.module).is_linkage_table(location.address))
+            && self.shape(function).tiny;
+        Region { function, innermost_loop: None, tiny }
     }
 
     /// The loops of the function that starts at `start`.
@@ -86,7 +89,7 @@ impl Regions {
             let calls = outline.iter().any(|at| matches!(at.flow, Flow::Call(_) | Flow::IndirectCall | Flow::System));
             shape.tiny =
                 (1..=TINY_BYTES).contains(&(shape.code().len() as u64)) && !calls && shape.loops.loops().is_empty();
-            if shape.module.is_linkage_table(&shape.function) {
+            if shape.module.is_linkage_table(start.address) {
                 (shape.tiny, shape.loops) = (true, LoopForest::default());
             }
             shape

@@ -39,16 +39,19 @@ pub fn split_samples(sampled: &mut Sampled, mut models: Models, regions: &mut Re
     let mut pools: FxHashMap<Pool, Vec<RawCell>> = FxHashMap::default();
     let mut cells = Vec::new();
     for &cell in sampled.cells.iter().filter(|cell| cell.key.quantity == Quantity::User) {
-        // Finding a function's loops is wasted on one that no burst has met.
-        let mut can_be_explained =
-            |location: Location| models.has_met(regions.function(location)) || regions.may_be_tiny(location);
-        let spot = cell.key.spot.filter(|&(Spot::At(location) | Spot::Cold(location))| can_be_explained(location));
-        let (Key { thread: Some(thread), stack, .. }, Some(Spot::At(location))) = (cell.key, spot) else {
+        let Key { thread: Some(thread), stack, spot: Some(Spot::At(location)), .. } = cell.key else {
             cells.push(by_cause(cell, 1.0));
             continue;
         };
-        let (stack, region) = match (regions.region(location), stack.map(|stack| sampled.stacks.pop(stack))) {
-            (region, Some((outer, call))) if region.tiny => (outer, regions.region(call)),
+        let mut region_of = |location: Location| {
+            if models.knows_loops(regions.function(location)) {
+                regions.region(location)
+            } else {
+                regions.function_region(location)
+            }
+        };
+        let (stack, region) = match (region_of(location), stack.map(|stack| sampled.stacks.pop(stack))) {
+            (region, Some((outer, call))) if region.tiny => (outer, region_of(call)),
             (region, _) => (stack, region),
         };
         pools.entry(Pool { bucket: cell.bucket, thread, stack, region }).or_default().push(cell);

@@ -1,5 +1,6 @@
 //! The simulator's thread: passes each chunk of trace through the model and the reducers, and then drops it.
 
+use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
@@ -7,7 +8,7 @@ use std::time::Duration;
 use crossbeam_channel::Receiver;
 use rustc_hash::FxHashMap;
 use stallscope_process::{ThreadProbe, Tid, huge_page_ranges, now, own_cpu_time};
-use stallscope_sim::{Code, Cpu, CpuError, Footprint, Ideal, Layout, Machine, Outcomes, Window};
+use stallscope_sim::{Charge, Code, Cpu, CpuError, Footprint, Ideal, Layout, Machine, Outcomes, Window};
 use stallscope_symbols::{AddressSpace, Modules, UnwindCache};
 use stallscope_trace::{Event, Program};
 use stallscope_tracer::{Chunk, ImageId};
@@ -23,9 +24,12 @@ use crate::stacks::Stacks;
 
 /// The part of a burst that only warms the caches and predictors.
 const WARM_UP: f64 = 0.35;
-/// The same for a burst that translated this many new blocks. It runs through much code and repeats little of it,
-/// so a longer warm-up would warm nothing.
-const SHORT_WARM_UP: (f64, usize) = (0.1, 150);
+/// A burst is coarse if it translated this many new blocks. It runs through much code and repeats little of it.
+const COARSE_BLOCKS: usize = 150;
+/// For such a burst, a longer warm-up would warm nothing.
+const COARSE_WARM_UP: f64 = 0.1;
+/// Freeing an image takes long, and the last few need never be freed.
+const KEPT_IMAGES: usize = 3;
 /// Asking which memory is in huge pages is slow, so it takes at most one part in this of the time.
 const HUGE_PAGE_COST: u32 = 200;
 
@@ -125,10 +129,14 @@ impl Simulator {
     }
 
     pub fn run(mut self, messages: Receiver<Message>) -> Simulated {
+        let mut ended = VecDeque::new();
         for message in messages {
             match message {
                 Message::ThreadEnded(tid) => drop(self.threads.remove(&tid)),
-                Message::ImageEnded(image) => drop(self.images.remove(&image)),
+                Message::ImageEnded(image) => {
+                    ended.extend(self.images.remove(&image));
+                    ended.drain(..ended.len().saturating_sub(KEPT_IMAGES));
+                }
                 Message::Chunk(chunk) => {
                     let began = own_cpu_time();
                     if self.exact {
@@ -142,15 +150,14 @@ impl Simulator {
                 }
             }
         }
+        std::mem::forget(ended);
         self.result
     }
 
     fn burst(&mut self, chunk: &Chunk) {
-        let warm_up = if chunk.definitions.count() >= SHORT_WARM_UP.1 && self.images.contains_key(&chunk.image) {
-            SHORT_WARM_UP.0
-        } else {
-            WARM_UP
-        };
+        let coarse = chunk.definitions.count() >= COARSE_BLOCKS && self.images.contains_key(&chunk.image);
+        let warm_up = if coarse { COARSE_WARM_UP } else { WARM_UP };
+        self.sites.begin_chunk(coarse);
         let warm = self.lay_out(chunk, &mut CallStack::new(false), (chunk.words.len() as f64 * warm_up) as usize);
         let image = self.images.get_mut(&chunk.image).expect("laying out a chunk adds its image");
         let mappings: Vec<Range<u64>> = chunk.map.iter().map(|mapping| mapping.range.clone()).collect();
@@ -187,6 +194,7 @@ impl Simulator {
         if chunk.start.is_some() {
             thread.calls = CallStack::new(true);
         }
+        self.sites.begin_chunk(false);
         self.lay_out(chunk, &mut thread.calls, 0);
         let mut layout = Layout::default();
         layout.huge_pages.clone_from(&self.images[&chunk.image].huge_pages);
@@ -243,7 +251,6 @@ impl Simulator {
         }
 
         window.clear();
-        sites.clear();
         let (mut read, mut warm_steps) = (0, 0);
         for event in image.program.read(&chunk.words) {
             result.damaged_chunks += u64::from(event.is_err());
@@ -254,11 +261,11 @@ impl Simulator {
             let Some(info) = image.blocks.info(id, block, &mut result.regions) else { continue };
             result.traced_instructions += count as u64;
             if read < warm_words {
-                window.push(info.prepared, &block.instructions, count, words, 0);
+                window.push(info.prepared, &block.instructions, count, words, Charge::All(0));
                 (read, warm_steps) = (read + 1 + words.len(), window.len());
             } else {
-                let site = sites.enter((id, block, count), info, calls, &mut result.stacks, &mut result.regions);
-                window.push(info.prepared, &block.instructions, count, words, site);
+                let charge = sites.enter((id, block, count), info, calls, &mut result.stacks, &mut result.regions);
+                window.push(info.prepared, &block.instructions, count, words, charge);
                 result.simulated_instructions += count as u64;
                 result.defaulted_instructions += u64::from(info.defaulted);
             }

@@ -24,7 +24,7 @@ pub use listener::{Event, Listener, Site, Stall};
 pub use machine::{Machine, Outcomes};
 pub use memory::{Footprint, Layout};
 pub use table::{Table, Timing};
-pub use window::{Span, Window};
+pub use window::{Charge, Span, Window};
 
 pub const LINE_BYTES: u64 = 64;
 

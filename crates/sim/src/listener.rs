@@ -1,6 +1,6 @@
 //! What the model tells those who watch it. It knows nothing of what they do with it.
 
-/// The listener's own name for an instruction in some context. The instructions of a block have consecutive sites.
+/// The listener's own name for an instruction in some context.
 pub type Site = u32;
 
 /// What an issue slot was spent on.

@@ -73,7 +73,7 @@ impl Machine {
             for (access, &address) in (code.ops[step.first_op as usize].accesses.start..).zip(addresses) {
                 let (bytes, instruction) =
                     (code.accesses[access as usize].bytes, code.access_ops[access as usize] - step.first_op);
-                outcomes.accesses.push(self.memory.access(access, address, bytes, step.site + instruction, listener));
+                outcomes.accesses.push(self.memory.access(access, address, bytes, step.site_of(instruction), listener));
             }
             if let Some(next) = window.steps.get(index + 1) {
                 outcome.taken = step.branch != crate::window::Branch::None && next.address != step.end();

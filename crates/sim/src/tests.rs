@@ -62,7 +62,7 @@ impl Bench {
         let block = Architecture::X86_64.decode(&bytes, CODE);
         let prepared = bench.code.prepare(&block);
         for iteration in 0..iterations as u64 {
-            bench.window.push(prepared, &block, block.len(), &addresses(iteration), 0);
+            bench.window.push(prepared, &block, block.len(), &addresses(iteration), Charge::Each(0));
         }
         bench
     }
@@ -229,7 +229,13 @@ fn branching(mut skips: impl FnMut(u64) -> bool) -> Bench {
     let prepared = blocks.each_ref().map(|block| bench.code.prepare(block));
     for iteration in 0..40_000 {
         for index in if skips(iteration) { &[0, 2][..] } else { &[0, 1, 2] } {
-            bench.window.push(prepared[*index], &blocks[*index], blocks[*index].len(), &[], 2 * *index as Site);
+            bench.window.push(
+                prepared[*index],
+                &blocks[*index],
+                blocks[*index].len(),
+                &[],
+                Charge::Each(2 * *index as Site),
+            );
         }
     }
     bench

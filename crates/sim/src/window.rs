@@ -29,6 +29,8 @@ pub struct Step {
     pub first_op: u32,
     /// The site of the first operation.
     pub site: Site,
+    /// From each operation's site to the next one's.
+    site_step: u8,
     /// The index of its first address.
     pub first_address: u32,
     pub bytes: u16,
@@ -36,7 +38,20 @@ pub struct Step {
     pub branch: Branch,
 }
 
+/// The sites of a block's instructions.
+#[derive(Clone, Copy, Debug)]
+pub enum Charge {
+    /// Each has its own, from this one on.
+    Each(Site),
+    All(Site),
+}
+
 impl Step {
+    #[inline(always)]
+    pub fn site_of(&self, index: u32) -> Site {
+        self.site + index * Site::from(self.site_step)
+    }
+
     /// The step that runs `instructions`, which are not none.
     pub fn of(instructions: &[Instruction], first_op: u32) -> Self {
         let (address, last) = (instructions[0].address, &instructions[instructions.len() - 1]);
@@ -50,7 +65,16 @@ impl Step {
             Flow::Return => Branch::Return,
         };
         let bytes = (last.next_address() - address) as u16;
-        Self { address, first_op, site: 0, first_address: 0, bytes, count: instructions.len() as u8, branch }
+        Self {
+            address,
+            first_op,
+            site: 0,
+            site_step: 1,
+            first_address: 0,
+            bytes,
+            count: instructions.len() as u8,
+            branch,
+        }
     }
 
     #[inline]
@@ -102,7 +126,7 @@ impl Window {
             for (access, &address) in (first..).zip(self.addresses(index..index + 1)) {
                 let op = code.access_ops[access];
                 if previous.replace(op) != Some(op) {
-                    visit(step.site + op - step.first_op, address, code.accesses[access].bytes);
+                    visit(step.site_of(op - step.first_op), address, code.accesses[access].bytes);
                 }
             }
         }
@@ -117,11 +141,13 @@ impl Window {
 
     /// Adds the first `count` instructions of `block`, with the words that they logged.
     #[inline]
-    pub fn push(&mut self, prepared: Prepared, block: &[Instruction], count: usize, words: &[u64], site: Site) {
-        if prepared.repeats || count < usize::from(prepared.step.count) {
-            self.push_in_pieces(prepared, block, count, words, site);
+    pub fn push(&mut self, prepared: Prepared, block: &[Instruction], count: usize, words: &[u64], charge: Charge) {
+        let (Charge::Each(site) | Charge::All(site)) = charge;
+        let whole = Step { site, site_step: matches!(charge, Charge::Each(_)).into(), ..prepared.step };
+        if prepared.repeats || count < usize::from(whole.count) {
+            self.push_in_pieces(whole, block, count, words);
         } else {
-            self.push_step(Step { site, ..prepared.step }, words.iter().copied());
+            self.push_step(whole, words.iter().copied());
         }
     }
 
@@ -133,31 +159,26 @@ impl Window {
 
     /// Each line that a repeated instruction handles becomes a step of its own.
     #[cold]
-    fn push_in_pieces(
-        &mut self,
-        prepared: Prepared,
-        block: &[Instruction],
-        count: usize,
-        mut words: &[u64],
-        site: Site,
-    ) {
-        let mut line_op = prepared.step.first_op + block.len() as u32;
+    fn push_in_pieces(&mut self, whole: Step, block: &[Instruction], count: usize, mut words: &[u64]) {
+        let part = |instructions: &[Instruction], index: u32, first_op: u32| Step {
+            site: whole.site_of(index),
+            site_step: whole.site_step,
+            ..Step::of(instructions, first_op)
+        };
+        let mut line_op = whole.first_op + block.len() as u32;
         let mut done = 0;
         for piece in block[..count].split_inclusive(|instruction| instruction.kind == Kind::Repeat) {
             let repeat = piece.last().filter(|last| last.kind == Kind::Repeat);
             let own;
             (own, words) = words.split_at(piece.iter().map(Instruction::trace_words).sum());
             let (plain, logged) = own.split_at(own.len() - repeat.map_or(0, Instruction::trace_words));
-            self.push_step(
-                Step { site: site + done, ..Step::of(piece, prepared.step.first_op + done) },
-                plain.iter().copied(),
-            );
+            self.push_step(part(piece, done, whole.first_op + done), plain.iter().copied());
             done += piece.len() as u32;
             let (Some(repeat), [starts @ .., before, after]) = (repeat, logged) else { continue };
             let bytes = before
                 .saturating_sub(*after)
                 .saturating_mul(repeat.accesses.first().map_or(0, |access| access.bytes.into()));
-            let step = Step { site: site + done - 1, ..Step::of(std::slice::from_ref(repeat), line_op) };
+            let step = part(std::slice::from_ref(repeat), done - 1, line_op);
             for line in 0..bytes.div_ceil(LINE_BYTES).min(MAX_REPEAT_LINES) {
                 self.push_step(
                     step,

@@ -31,11 +31,12 @@ struct Entry {
 pub struct Functions {
     entries: Vec<Entry>,
     names: Vec<u8>,
+    pub linkage_tables: Vec<std::ops::Range<u64>>,
 }
 
 impl Functions {
     pub fn read(module: &Module) -> Self {
-        let mut this = Self { entries: Vec::new(), names: Vec::new() };
+        let mut this = Self { entries: Vec::new(), names: Vec::new(), linkage_tables: Vec::new() };
         let separate = module.debug_file().and_then(|path| Bytes::map(&File::open(path).ok()?));
         for object in [Some(&module.bytes), separate.as_ref()]
             .into_iter()
@@ -51,12 +52,13 @@ impl Functions {
         for name in [".plt", ".plt.got", ".plt.sec"] {
             if let Some((range, _)) = module.section(name) {
                 this.add(range.start, range.end - range.start, name.as_bytes());
+                this.linkage_tables.push(range);
             }
         }
         this.add_unwind_ranges(module);
 
         // Of several names for one address, the plainest is usually the public one: `malloc`, not `__libc_malloc`.
-        let Self { entries, names } = &mut this;
+        let Self { entries, names, .. } = &mut this;
         entries.sort_unstable_by_key(|entry| {
             let name = &names[entry.name.0 as usize..entry.name.1 as usize];
             (

@@ -166,9 +166,9 @@ impl Module {
         self.functions().at(address)
     }
 
-    /// Whether it is the stubs through which the module calls other modules.
-    pub fn is_linkage_table(&self, function: &Function) -> bool {
-        self.functions().name(function).is_some_and(|name| name.starts_with(".plt"))
+    /// Whether `address` is in the stubs through which the module calls other modules.
+    pub fn is_linkage_table(&self, address: FileAddr) -> bool {
+        self.functions().linkage_tables.iter().any(|range| range.contains(&address.0))
     }
 
     /// Its demangled name, or the module and offset if it has none.

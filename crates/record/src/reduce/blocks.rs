@@ -1,5 +1,7 @@
 //! What is known of each block that has run in one program image: its place in a module, and its form for the core.
 
+use std::cell::Cell;
+
 use stallscope_isa::Flow;
 use stallscope_process::{FileAddr, RuntimeAddr};
 use stallscope_sim::{Code, Prepared};
@@ -12,10 +14,10 @@ pub struct BlockInfo {
     pub prepared: Prepared,
     /// Of its first instruction.
     pub location: Location,
-    /// Of each instruction.
-    pub regions: Box<[Region]>,
-    /// Whether they are of a tiny function.
-    pub tiny: bool,
+    /// Its function, taken as a whole.
+    pub function: Region,
+    /// The number of the last chunk in which it ran, and how often it has run there.
+    pub runs: Cell<(u32, u32)>,
     /// Its last byte, if it ends in a call.
     pub call: Option<Location>,
     pub returns: bool,
@@ -53,8 +55,8 @@ impl Blocks {
         Some(BlockInfo {
             prepared: self.code.prepare(&block.instructions),
             location,
-            tiny: regions.region(location).tiny,
-            regions: block.instructions.iter().map(|instruction| regions.region(at(instruction.address))).collect(),
+            function: regions.function_region(location),
+            runs: Cell::default(),
             call: matches!(last.flow, Flow::Call(_) | Flow::IndirectCall).then(|| at(last.next_address() - 1)),
             returns: last.flow == Flow::Return,
             defaulted: block.instructions.iter().filter(|instruction| !self.code.knows(instruction)).count() as u32,

@@ -61,7 +61,7 @@ impl CallStack {
     }
 
     /// Outermost first.
-    fn innermost(&self, depth: usize) -> impl Iterator<Item = Location> {
+    pub fn innermost(&self, depth: usize) -> impl Iterator<Item = Location> {
         self.calls[self.calls.len().saturating_sub(depth)..].iter().map(|call| call.location)
     }
 }

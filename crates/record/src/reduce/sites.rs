@@ -2,7 +2,7 @@
 
 use indexmap::IndexSet;
 use rustc_hash::{FxBuildHasher, FxHashMap};
-use stallscope_sim::{Event, Listener, Site, Stall};
+use stallscope_sim::{Charge, Event, Listener, Site, Stall};
 use stallscope_symbols::Location;
 use stallscope_trace::{Block, BlockId};
 
@@ -16,6 +16,9 @@ use crate::stacks::{StackNo, Stacks};
 /// An instruction below this share of a chunk's slots is folded into its function, unless it has many events.
 const NOTABLE_SLOTS: f64 = 2e-4;
 const NOTABLE_EVENTS: f64 = 2e-3;
+
+/// In a coarse chunk, a block counts as part of its function until it has run this often.
+const DETAILED_RUNS: u32 = 32;
 
 /// The code among which time that is sampled in one region, under one caller, is shared out.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -72,6 +75,8 @@ struct SiteInfo {
     call: Option<Location>,
     /// It is the last site of its block.
     last: bool,
+    /// It stands for all the rarely run blocks of its function.
+    coarse: bool,
 }
 
 /// The sites of one chunk.
@@ -79,6 +84,11 @@ struct SiteInfo {
 pub struct Sites {
     /// Stacks are whole, and time comes from the model alone.
     exact: bool,
+    /// The chunk runs through much code and repeats little, so that most instructions would be folded anyway.
+    pub coarse: bool,
+    chunk: u32,
+    /// For a function, and if it is tiny, the call to it.
+    coarse_sites: FxHashMap<(Location, Option<Location>), Site>,
     firsts: FxHashMap<(BlockId, u64), Site>,
     /// For a branch and the other group into which it was mispredicted.
     landings: FxHashMap<(Site, u32), Site>,
@@ -97,7 +107,9 @@ impl Sites {
         Self { exact, ..Self::default() }
     }
 
-    pub fn clear(&mut self) {
+    pub fn begin_chunk(&mut self, coarse: bool) {
+        (self.coarse, self.chunk) = (coarse, self.chunk + 1);
+        self.coarse_sites.clear();
         self.firsts.clear();
         self.landings.clear();
         self.groups.clear();
@@ -108,7 +120,7 @@ impl Sites {
         self.extras.clear();
     }
 
-    /// Notes that `count` instructions of a block ran, and gives the site of the first.
+    /// Notes that `count` instructions of a block ran, and gives their sites.
     #[inline]
     pub fn enter(
         &mut self,
@@ -117,8 +129,17 @@ impl Sites {
         calls: &CallStack,
         stacks: &mut Stacks,
         regions: &mut Regions,
-    ) -> Site {
-        let depth = 1 + usize::from(info.tiny);
+    ) -> Charge {
+        let (chunk, runs) = info.runs.get();
+        let runs = if chunk == self.chunk { runs + 1 } else { 1 };
+        info.runs.set((self.chunk, runs));
+        if self.coarse && runs <= DETAILED_RUNS {
+            let site =
+                self.coarse_site(info.function, calls.innermost(1).next().filter(|_| info.function.tiny), regions);
+            self.ends[site as usize] += count as u32;
+            return Charge::All(site);
+        }
+        let depth = 1 + usize::from(info.function.tiny);
         let next = self.infos.len() as Site;
         let first = *self.firsts.entry((id, calls.key(depth))).or_insert(next);
         if first == next {
@@ -126,7 +147,22 @@ impl Sites {
             self.add_block(block, info, context, stacks, regions);
         }
         self.ends[first as usize + count - 1] += 1;
-        first
+        Charge::Each(first)
+    }
+
+    fn coarse_site(&mut self, own: Region, call: Option<Location>, regions: &mut Regions) -> Site {
+        if let Some(&site) = self.coarse_sites.get(&(own.function, call)) {
+            return site;
+        }
+        let (region, frame) =
+            call.map_or((own, Frame::Same), |call| (regions.function_region(call), Frame::Callee(call)));
+        let group = self.groups.insert_full(Group { region, caller: None }).0 as u32;
+        let site = self.add_site(
+            SiteInfo { location: own.function, function: own.function, frame, call: None, last: true, coarse: true },
+            group,
+        );
+        self.coarse_sites.insert((own.function, call), site);
+        site
     }
 
     #[inline(never)]
@@ -139,7 +175,9 @@ impl Sites {
         regions: &mut Regions,
     ) {
         let mut known: Option<(Region, u32, Frame)> = None;
-        for (index, (instruction, &region)) in block.instructions.iter().zip(&info.regions).enumerate() {
+        for (index, instruction) in block.instructions.iter().enumerate() {
+            let location = relocate(info.location, block.address(), instruction.address);
+            let region = regions.region(location);
             let (_, group, frame) = *known.insert(known.filter(|known| known.0 == region).unwrap_or_else(|| {
                 let (group, frame) = match context.map(|stack| stacks.pop(stack)) {
                     _ if self.exact => (Group { region, caller: None }, Frame::Traced(context)),
@@ -151,9 +189,15 @@ impl Sites {
                 (region, self.groups.insert_full(group).0 as u32, frame)
             }));
             let last = index + 1 == block.instructions.len();
-            let location = relocate(info.location, block.address(), instruction.address);
             self.add_site(
-                SiteInfo { location, function: region.function, frame, call: info.call.filter(|_| last), last },
+                SiteInfo {
+                    location,
+                    function: region.function,
+                    frame,
+                    call: info.call.filter(|_| last),
+                    last,
+                    coarse: false,
+                },
                 group,
             );
         }
@@ -191,7 +235,8 @@ impl Sites {
         let (mut executions, mut previous) = (0, None);
         for (site, (info, counts)) in self.infos.iter().zip(&self.counts).enumerate().rev() {
             executions = u64::from(self.ends[site]) + if info.last { 0 } else { executions };
-            let spot = if is_notable(counts) { Spot::At(info.location) } else { Spot::Cold(info.function) };
+            let spot =
+                if !info.coarse && is_notable(counts) { Spot::At(info.location) } else { Spot::Cold(info.function) };
             let key = (self.group_of[site], Place { spot, frame: info.frame });
             let (_, row) = *previous.insert(
                 previous.filter(|&(known, _)| known == key).unwrap_or_else(|| (key, places.insert_full(key).0)),
@@ -243,7 +288,7 @@ impl Listener for Sites {
         }
         let from = self.infos[branch as usize];
         let frame = match self.groups[group as usize].caller {
-            _ if from.frame != Frame::Same => return branch,
+            _ if from.frame != Frame::Same || from.coarse || self.infos[landing as usize].coarse => return branch,
             caller if caller.is_some() && caller == from.call => Frame::Caller,
             caller if caller == self.groups[own as usize].caller => Frame::Same,
             _ => return branch,

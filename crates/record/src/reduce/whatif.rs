@@ -123,7 +123,7 @@ impl WhatIf {
             .collect();
         chosen.sort_by(|a, b| b.1.total_cmp(&a.1));
         chosen.truncate(MAX_REPLAYS);
-        if whole.iter().all(|group| group.total < OWN_RATIO_SHARE * total) {
+        if sites.coarse || whole.iter().all(|group| group.total < OWN_RATIO_SHARE * total) {
             self.flat_chunks += 1;
             chosen.retain(|&(cause, _)| {
                 self.flat_chunks.is_multiple_of(FLAT_INTERVAL) || self.remembered[cause].1 == 0.0

@@ -195,7 +195,7 @@ impl<'a, L: Listener, const REPLAY: bool> Core<'a, L, REPLAY> {
                 self.front.miss(outcome.code, step.site);
             }
             let mut complete = 0;
-            for (site, op) in (step.site..).zip(step.ops(self.code)) {
+            for (site, op) in (0..).map(|index| step.site_of(index)).zip(step.ops(self.code)) {
                 // Each shape gets a copy of `execute` without the parts that it does not need.
                 complete = match op.shape {
                     Shape::Plain => self.execute(op, Shape::Plain, site),
@@ -213,7 +213,7 @@ impl<'a, L: Listener, const REPLAY: bool> Core<'a, L, REPLAY> {
 
     #[inline(always)]
     fn branch(&mut self, step: &Step, next: &Step, outcome: StepOutcome, resolved: Cycle) {
-        let site = step.site + Site::from(step.count) - 1;
+        let site = step.site_of(u32::from(step.count) - 1);
         if outcome.mispredicted && !self.without(Ideal::Branch) {
             let site = self.listener.mispredicted(site, next.site);
             self.listener.event(site, Event::Mispredict, 1);
