@@ -79,15 +79,17 @@ impl Sampler {
 }
 
 fn attributes(period: Duration, sees_kernel: bool) -> sys::perf_event_attr {
-    let mut attributes = sys::perf_event_attr::default();
-    attributes.type_ = sys::PERF_TYPE_SOFTWARE;
-    attributes.size = size_of::<sys::perf_event_attr>() as u32;
-    attributes.config = sys::PERF_COUNT_SW_CPU_CLOCK.into();
+    let mut attributes = sys::perf_event_attr {
+        type_: sys::PERF_TYPE_SOFTWARE,
+        size: size_of::<sys::perf_event_attr>() as u32,
+        config: sys::PERF_COUNT_SW_CPU_CLOCK.into(),
+        sample_type: record::SAMPLE_TYPE,
+        sample_regs_user: record::USER_REGISTERS,
+        sample_stack_user: StackSnapshot::MAX_BYTES as u32,
+        clockid: libc::CLOCK_MONOTONIC,
+        ..Default::default()
+    };
     attributes.sample_period = period.as_nanos() as u64;
-    attributes.sample_type = record::SAMPLE_TYPE;
-    attributes.sample_regs_user = record::USER_REGISTERS;
-    attributes.sample_stack_user = StackSnapshot::MAX_BYTES as u32;
-    attributes.clockid = libc::CLOCK_MONOTONIC;
     attributes.set_use_clockid(1);
     attributes.set_disabled(1);
     attributes.set_enable_on_exec(1);

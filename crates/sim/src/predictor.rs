@@ -128,10 +128,11 @@ impl Predictor {
             base.counter = (base.counter + step).clamp(-4, 3);
         }
         if prediction != taken && provided != taken {
-            for table in provider.map_or(0, |table| table + 1)..HISTORIES.len() {
-                let entry = &mut self.directions[table][places[table].0];
+            let longer = provider.map_or(0, |table| table + 1);
+            for (table, (index, tag)) in self.directions.iter_mut().zip(places).skip(longer) {
+                let entry = &mut table[index];
                 if entry.useful == 0 {
-                    *entry = Direction { tag: places[table].1, counter: if taken { 0 } else { -1 }, useful: 0 };
+                    *entry = Direction { tag, counter: if taken { 0 } else { -1 }, useful: 0 };
                     break;
                 }
                 entry.useful -= 1;

@@ -181,16 +181,22 @@ impl Module {
 
 /// Every module met so far. Threads share it.
 #[derive(Default)]
-pub struct Modules(Mutex<(Vec<Arc<Module>>, FxHashMap<Backing, ModuleId>)>);
+pub struct Modules(Mutex<Known>);
+
+#[derive(Default)]
+struct Known {
+    modules: Vec<Arc<Module>>,
+    ids: FxHashMap<Backing, ModuleId>,
+}
 
 impl Modules {
     pub fn get(&self, id: ModuleId) -> Arc<Module> {
-        self.0.lock().expect("no thread panics with the lock").0[id.0 as usize].clone()
+        self.0.lock().expect("no thread panics with the lock").modules[id.0 as usize].clone()
     }
 
     /// The module behind a mapping of process `pid`.
     pub fn open(&self, pid: Pid, backing: &Backing) -> Arc<Module> {
-        let (modules, ids) = &mut *self.0.lock().expect("no thread panics with the lock");
+        let Known { modules, ids } = &mut *self.0.lock().expect("no thread panics with the lock");
         let id = *ids.entry(backing.clone()).or_insert_with(|| {
             let id = ModuleId(modules.len() as u32);
             modules.push(Arc::new(match backing {

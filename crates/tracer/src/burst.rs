@@ -117,7 +117,8 @@ impl Session<'_> {
         let mut chosen: Vec<(Tid, usize)> = Vec::new();
         let mut process = None;
         for (&tid, thread) in after.chain(self.threads.range(..=self.last_traced)) {
-            let eligible = process.is_none_or(|pid| pid == thread.pid)
+            let eligible = !thread.is_watched()
+                && process.is_none_or(|pid| pid == thread.pid)
                 && self.images.get(&thread.pid).is_some_and(|image| !image.barred);
             if let Some(cpu) = eligible.then(|| ThreadProbe::new(thread.pid, tid).running_on()).flatten() {
                 process = Some(thread.pid);
@@ -192,9 +193,13 @@ impl Session<'_> {
                 Err(error) => Obstacle::NoArena(error.to_string()),
             },
         };
-        image.barred = true;
-        self.observer.event(Event::Obstacle(obstacle));
+        self.bar(tid, obstacle);
         false
+    }
+
+    fn bar(&mut self, tid: Tid, obstacle: Obstacle) {
+        self.images.entry(self.threads[&tid].pid).and_modify(|image| image.barred = true);
+        self.observer.event(Event::Obstacle(obstacle));
     }
 
     /// Turns the registers of a thread that stopped in translated code into the native ones.
@@ -272,6 +277,9 @@ impl Session<'_> {
         if !std::mem::replace(&mut part.admitted, true) {
             part.start = Some(image.snapshot(tid, regs));
         }
+        if image.barred {
+            return None;
+        }
         let stepping = regs.eflags & TRAP_FLAG != 0;
         Some(if stepping { Route::Native } else { image.route(tid, regs, &mut part.stay, part.allowance) })
     }
@@ -293,6 +301,10 @@ impl Session<'_> {
                 ptrace::consume(tid);
                 self.parked.push_back(tid);
                 return Ok(());
+            }
+            Some(Route::Barred(obstacle)) => {
+                self.bar(tid, obstacle);
+                self.finish(tid);
             }
             _ => self.finish(tid),
         }

@@ -4,7 +4,7 @@ use std::io;
 use std::time::Duration;
 
 use rustc_hash::FxHashMap;
-use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGXFSZ};
 use signal_hook::iterator::SignalsInfo;
 use signal_hook::iterator::exfiltrator::WithOrigin;
 use stallscope_process::Pid;
@@ -24,6 +24,8 @@ impl Forwarder {
     /// Call it after the fork, so that the program inherits the dispositions that we were given.
     pub fn new() -> io::Result<Self> {
         let signals = SignalsInfo::new([SIGINT, SIGQUIT, SIGTERM, SIGHUP, SIGUSR1, SIGUSR2])?;
+        // A limit on file size then makes our own writes fail, and does not kill us.
+        signal_hook::flag::register(SIGXFSZ, std::sync::Arc::default())?;
         Ok(Self { signals, waiting: FxHashMap::default(), delivered: FxHashMap::default() })
     }
 

@@ -12,6 +12,7 @@ use crate::arena::{self, Arena, Slot};
 use crate::code::{Pages, Reader};
 use crate::memory::RemoteMemory;
 use crate::ptrace::{self, NO_SYSCALL, Regs};
+use crate::rseq::Sequences;
 use crate::{ImageId, Obstacle, inject};
 
 const USER_CS_64: u64 = 0x33;
@@ -27,6 +28,7 @@ pub struct Image {
     pub suspect: bool,
     /// It gets no more bursts.
     pub barred: bool,
+    sequences: Sequences,
 }
 
 struct Translation {
@@ -53,12 +55,24 @@ pub enum Route {
     Native,
     /// Nowhere, until another thread leaves translated code.
     Busy,
+    /// Natively, and the process is traced no more.
+    Barred(Obstacle),
 }
 
 impl Image {
     pub fn new(id: ImageId, pid: Pid) -> Self {
         let (map, map_time) = Default::default();
-        Self { id, pid, memory: None, map, map_time, translation: None, suspect: true, barred: false }
+        Self {
+            id,
+            pid,
+            memory: None,
+            map,
+            map_time,
+            translation: None,
+            suspect: true,
+            barred: false,
+            sequences: Sequences::default(),
+        }
     }
 
     pub fn map(&self) -> &Arc<MemoryMap> {
@@ -143,6 +157,9 @@ impl Image {
         self.refresh_map(tid, regs.rip, if suspect { Duration::ZERO } else { Duration::MAX });
         let (Some(it), Some(memory)) = (&mut self.translation, &self.memory) else { return Route::Native };
         if self.map_time != map_time {
+            if self.sequences.are_in(tid, &self.map) {
+                return Route::Barred(Obstacle::Rseq);
+            }
             for page in it.pages.take_stale(tid, &self.map, memory) {
                 it.cache.invalidate_page(page, &mut it.arena);
             }

@@ -18,9 +18,11 @@ mod memory;
 mod pristine;
 mod ptrace;
 mod restart;
+mod rseq;
 mod sampling;
 mod session;
 mod tasks;
+mod transfer;
 
 use std::ffi::OsString;
 use std::sync::Arc;
@@ -141,6 +143,8 @@ pub enum Obstacle {
     UsesGs,
     #[error("it runs with a shadow stack")]
     ShadowStack,
+    #[error("it has restartable sequences, which are safe only at their own addresses")]
+    Rseq,
     #[error("it added a seccomp filter, which might kill it for a system call of the tracer's")]
     Seccomp,
     #[error("it ran code that cannot be translated, such as a transaction or an APX instruction")]

@@ -30,7 +30,7 @@ impl Session<'_> {
         let Some(sampling) = self.sampling.as_mut().filter(|_| self.exit.is_none()) else { return Duration::MAX };
         if time >= sampling.next {
             for (&tid, thread) in &mut self.threads {
-                if thread.part.is_none()
+                if !thread.is_watched()
                     && !thread.wants_sample
                     && ThreadProbe::new(thread.pid, tid).running_on().is_some()
                 {

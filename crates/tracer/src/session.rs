@@ -17,6 +17,7 @@ use crate::image::Image;
 use crate::launch::Held;
 use crate::ptrace::{self, Regs, Resume, Stop};
 use crate::sampling::Sampling;
+use crate::transfer::Transfer;
 use crate::{Exit, Job, LaunchError, Observer, Preparation, restart};
 
 /// The loop looks at the clock at least this often.
@@ -26,10 +27,19 @@ pub struct Thread {
     pub pid: Pid,
     /// Its share of the current burst, or of the exact trace.
     pub part: Option<Part>,
+    /// It is making a second call for the rest of one that was cut short, and must not be interrupted.
+    pub transfer: Option<Transfer>,
     /// It was interrupted for a time sample.
     pub wants_sample: bool,
     /// Its CPU time that samples have accounted for.
     pub sampled_cpu: Duration,
+}
+
+impl Thread {
+    /// It must stop at its system calls, and the tracer must see it back to a native state before leaving.
+    pub fn is_watched(&self) -> bool {
+        self.part.is_some() || self.transfer.is_some()
+    }
 }
 
 pub struct Session<'a> {
@@ -100,7 +110,7 @@ impl Session<'_> {
     fn follow(&mut self, alarm: &mut Alarm) -> io::Result<Exit> {
         let mut deadline = Duration::ZERO;
         loop {
-            if let Some(exit) = self.exit.filter(|_| self.threads.values().all(|thread| thread.part.is_none())) {
+            if let Some(exit) = self.exit.filter(|_| !self.threads.values().any(Thread::is_watched)) {
                 self.tick_bursts(now());
                 return Ok(exit);
             }
@@ -143,7 +153,7 @@ impl Session<'_> {
 
     /// Lets a thread go on from a stop in the middle of a system call.
     pub fn pass(&self, tid: Tid) -> io::Result<()> {
-        let traced = self.threads.get(&tid).is_some_and(|thread| thread.part.is_some());
+        let traced = self.threads.get(&tid).is_some_and(Thread::is_watched);
         ptrace::resume(tid, if traced { Resume::WatchingSyscalls } else { Resume::Freely }, 0)
     }
 
@@ -153,6 +163,14 @@ impl Session<'_> {
         if let Some(forwarder) = self.forwarder.as_mut().filter(|_| signal != 0 && self.threads[&tid].pid == self.root)
         {
             forwarder.saw_delivery(signal, now());
+        }
+        if stop == Stop::Syscall && !self.is_translated(tid) && ptrace::is_syscall_entry(tid)? {
+            return self.pass(tid);
+        }
+        let transfer = self.threads.get_mut(&tid).and_then(|thread| thread.transfer.take());
+        if let Some(transfer) = transfer {
+            regs = transfer.finish(&regs);
+            ptrace::set_regs(tid, &regs)?;
         }
         if self.is_translated(tid) {
             self.leave(tid, &mut regs, stop == Stop::Syscall);
@@ -165,9 +183,6 @@ impl Session<'_> {
                 return self.pass(tid);
             }
         } else if stop == Stop::Syscall {
-            if ptrace::is_syscall_entry(tid)? {
-                return self.pass(tid);
-            }
             self.returned(tid, &regs);
             if restart::needs_repair(&regs) {
                 // The repair works only from the stop that this brings.
@@ -181,6 +196,9 @@ impl Session<'_> {
         if stop == Stop::Group {
             self.suspend(tid);
             ptrace::resume(tid, Resume::Listening, 0)
+        } else if let Some(rest) = self.resume_transfer(tid, stop, &regs) {
+            ptrace::set_regs(tid, &rest)?;
+            ptrace::resume(tid, Resume::WatchingSyscalls, signal)
         } else if self.threads[&tid].part.is_none() {
             ptrace::resume(tid, Resume::Freely, signal)
         } else if signal != 0 {
@@ -192,6 +210,18 @@ impl Session<'_> {
         } else {
             self.steer(tid, &regs)
         }
+    }
+
+    /// If this stop cut a transfer short that nothing would have natively, gives the registers that go on with it.
+    fn resume_transfer(&mut self, tid: Tid, stop: Stop, regs: &Regs) -> Option<Regs> {
+        let thread = self.threads.get_mut(&tid).filter(|_| self.exit.is_none() && stop != Stop::Syscall)?;
+        let (transfer, rest) = Transfer::resume(tid, regs)?;
+        if let Stop::Signal(signal) = stop {
+            let caught = u64::from_str_radix(&ThreadProbe::new(thread.pid, tid).status_field("SigCgt")?, 16).ok()?;
+            (caught >> (signal - 1) & 1 == 0).then_some(())?;
+        }
+        thread.transfer = Some(transfer);
+        Some(rest)
     }
 
     /// Lets a stopped thread go on in native code.

@@ -14,7 +14,8 @@ use crate::{Event, Exit, ImageId, inject};
 
 impl Session<'_> {
     pub fn add_thread(&mut self, pid: Pid, tid: Tid) {
-        self.threads.insert(tid, Thread { pid, part: None, wants_sample: false, sampled_cpu: Duration::ZERO });
+        self.threads
+            .insert(tid, Thread { pid, part: None, transfer: None, wants_sample: false, sampled_cpu: Duration::ZERO });
         self.observer.event(Event::ThreadStarted { pid, tid, time: now() });
     }
 
@@ -73,6 +74,7 @@ impl Session<'_> {
         let others: Vec<Tid> =
             self.threads.iter().filter(|(_, thread)| thread.pid == pid).map(|(&tid, _)| tid).collect();
         others.into_iter().for_each(|other| self.finish(other));
+        self.threads.entry(tid).and_modify(|thread| thread.transfer = None);
         self.end_image(pid);
         self.add_image(pid);
         self.trace_if_exact(pid, tid);
@@ -96,6 +98,9 @@ impl Session<'_> {
             self.exit = Some(exit);
             self.exact = false;
             self.recall_all();
+            for (&tid, _) in self.threads.iter().filter(|(_, thread)| thread.transfer.is_some()) {
+                let _ = ptrace::interrupt(tid);
+            }
         }
     }
 }

@@ -66,9 +66,11 @@ pub fn cpi(selection: &Selection<'_>) -> Cpi {
 /// The deepest tree that is shown. Deeper levels stay in their names.
 const MAX_DEPTH: usize = 16;
 
-/// `leaves` are paths below this level, with their shares.
-fn nodes(leaves: Vec<(&str, f64)>, cpi: Option<f64>, depth: usize) -> Vec<Node> {
-    let mut branches: BTreeMap<&str, (f64, Vec<(&str, f64)>)> = BTreeMap::new();
+/// Paths below some level of the tree, with their shares.
+type Leaves<'a> = Vec<(&'a str, f64)>;
+
+fn nodes(leaves: Leaves<'_>, cpi: Option<f64>, depth: usize) -> Vec<Node> {
+    let mut branches: BTreeMap<&str, (f64, Leaves<'_>)> = BTreeMap::new();
     for (path, share) in leaves {
         let (name, rest) =
             path.split_once('.').filter(|_| depth < MAX_DEPTH).map_or((path, None), |(name, rest)| (name, Some(rest)));
@@ -76,7 +78,7 @@ fn nodes(leaves: Vec<(&str, f64)>, cpi: Option<f64>, depth: usize) -> Vec<Node> 
         *total += share;
         below.extend(rest.map(|rest| (rest, share)));
     }
-    let node = |(name, (share, below)): (&str, (f64, Vec<(&str, f64)>))| Node {
+    let node = |(name, (share, below)): (&str, (f64, Leaves<'_>))| Node {
         name: name.into(),
         share,
         cpi: cpi.map(|cpi| cpi * share),

@@ -20,7 +20,7 @@ pub enum Level {
     #[default]
     L1,
     L2,
-    LastLevel,
+    Last,
     Dram,
 }
 
@@ -138,7 +138,7 @@ impl Hierarchy {
     #[inline]
     fn page(&self, line: u64) -> (u64, u64) {
         if self.layout.huge_pages.iter().any(|range| range.contains(&(line * LINE_BYTES))) {
-            (line / LINES_PER_HUGE_PAGE | 1 << 40, LINES_PER_HUGE_PAGE)
+            ((line / LINES_PER_HUGE_PAGE) | (1 << 40), LINES_PER_HUGE_PAGE)
         } else {
             (line / LINES_PER_PAGE, LINES_PER_PAGE)
         }
@@ -269,7 +269,7 @@ impl Hierarchy {
             if is_early(self.l2_arrivals, then.l2_arrival, self.l2.capacity()) {
                 listener.event(site, Event::L2Conflict, 1);
             }
-            return (Level::LastLevel, L2Line { fill: 0, l1_arrival: then.l1_arrival });
+            return (Level::Last, L2Line { fill: 0, l1_arrival: then.l1_arrival });
         }
         let last_level_is_cold = self.last_level.insert(physical, line, now).is_none();
         if last_level_is_cold && self.layout.working_sets.is_some() && new.l1_arrival.is_some() {
@@ -279,7 +279,7 @@ impl Hierarchy {
         let source = if l2_is_cold && holds(self.l2.capacity()) {
             Level::L2
         } else if last_level_is_cold && holds(self.last_level.capacity()) {
-            Level::LastLevel
+            Level::Last
         } else {
             listener.event(site, Event::LastLevelMiss, 1);
             Level::Dram
@@ -297,7 +297,7 @@ impl Hierarchy {
         let physical = self.physical(line);
         let in_l2 = self.l2.touch(physical, line).is_some()
             || (self.l2.insert(physical, line, L2Line::default()).is_none() && self.layout.working_sets.is_some());
-        if in_l2 { Level::L2 } else { Level::LastLevel }
+        if in_l2 { Level::L2 } else { Level::Last }
     }
 }
 
