@@ -5,7 +5,7 @@ use anstyle::Style;
 use comfy_table::{CellAlignment, Table, presets};
 use stallscope_analysis::words::{grouped, percent, seconds};
 use stallscope_analysis::{Place, Span};
-use stallscope_profile::Figure;
+use stallscope_profile::{Basis, Figure};
 
 /// Prose is wrapped to this width.
 const WIDTH: usize = 100;
@@ -71,6 +71,11 @@ pub fn figures<'a>(figures: impl Iterator<Item = &'a Figure>) -> String {
 /// A title, with the range if it is filtered, and what its figures rest on.
 pub(crate) fn heading(title: &str, range: Span, basis: &str) -> String {
     format!("{}{}  {}\n\n", bold(&plain(title)), filtered(range), dim(&format!("({basis})")))
+}
+
+/// The basis of a view that shows causes beside times that rest on `basis`.
+pub(crate) fn with_causes(basis: Basis) -> String {
+    if basis == Basis::Modelled { basis.name().into() } else { format!("{}; causes of stalls are modelled", basis.name()) }
 }
 
 pub(crate) fn filtered(range: Span) -> String {

@@ -66,6 +66,8 @@ impl Session<'_> {
 
     /// The thread that called exec has taken the leader's id, and all others are gone.
     pub fn executed(&mut self, tid: Tid) -> io::Result<()> {
+        // Until this stop is consumed, the kernel takes any request as meant for the old leader, and refuses it.
+        ptrace::consume(tid);
         let (pid, former) = (Pid(tid.0), ptrace::event_tid(tid)?);
         self.finish(tid);
         if former != tid {

@@ -21,7 +21,7 @@ impl View for Calls {
 
     fn text(&self) -> String {
         let title = if self.inverted { "Functions and their callers" } else { "Functions and what they call" };
-        let heading = text::heading(title, self.range, &format!("{}; causes are modelled", self.basis.name()));
+        let heading = text::heading(title, self.range, &text::with_causes(self.basis));
         if self.tree.is_empty() {
             return heading + "No time was sampled here. `stallscope report advice` says why.\n";
         }

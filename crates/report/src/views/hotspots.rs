@@ -23,7 +23,7 @@ impl View for Hotspots {
             By::Thread => ("thread", &["thread", ">tid", ">pid"]),
         };
         let title = format!("{} of CPU time, by {title}", seconds(self.cpu_seconds));
-        let heading = text::heading(&title, self.range, &format!("{}; causes are modelled", self.basis.name()));
+        let heading = text::heading(&title, self.range, &text::with_causes(self.basis));
         if self.rows.is_empty() {
             return heading + "No time was sampled here. `stallscope report advice` says why.\n";
         }

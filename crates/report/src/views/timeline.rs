@@ -30,7 +30,7 @@ impl View for Timeline {
                 text::name(interval.function.as_deref().unwrap_or_default()),
             ]
         });
-        text::heading("The run over time", self.range, &format!("{}; causes of stalls are modelled", self.basis.name()))
+        text::heading("The run over time", self.range, &text::with_causes(self.basis))
             + &text::table(&[">from", ">CPUs", "", "causes", "hottest function"], rows)
     }
 
