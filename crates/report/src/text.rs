@@ -75,7 +75,11 @@ pub(crate) fn heading(title: &str, range: Span, basis: &str) -> String {
 
 /// The basis of a view that shows causes beside times that rest on `basis`.
 pub(crate) fn with_causes(basis: Basis) -> String {
-    if basis == Basis::Modelled { basis.name().into() } else { format!("{}; causes of stalls are modelled", basis.name()) }
+    if basis == Basis::Modelled {
+        basis.name().into()
+    } else {
+        format!("{}; causes of stalls are modelled", basis.name())
+    }
 }
 
 pub(crate) fn filtered(range: Span) -> String {

@@ -168,7 +168,9 @@ impl Session<'_> {
             return self.pass(tid);
         }
         let transfer = self.threads.get_mut(&tid).and_then(|thread| thread.transfer.take());
+        let mut may_go_on = true;
         if let Some(transfer) = transfer {
+            may_go_on = regs.rax as i64 > 0 || restart::is_restarting(&regs) || restart::needs_repair(&regs);
             regs = transfer.finish(&regs);
             ptrace::set_regs(tid, &regs)?;
         }
@@ -184,8 +186,10 @@ impl Session<'_> {
             }
         } else if stop == Stop::Syscall {
             self.returned(tid, &regs);
-            if restart::needs_repair(&regs) {
-                // The repair works only from the stop that this brings.
+            if restart::needs_repair(&regs)
+                || (may_go_on && self.exit.is_none() && Transfer::resume(tid, &regs).is_some())
+            {
+                // This stop may have stood in for an interrupt. The mending is done at the stop that this one brings.
                 return ptrace::interrupt(tid).and_then(|()| self.pass(tid));
             }
         } else if restart::repair(&mut regs) {

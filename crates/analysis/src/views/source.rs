@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use rustc_hash::FxHashMap;
 use serde::Serialize;
-use stallscope_profile::{Basis, Cell, FileId, Frame, NameId, metrics};
+use stallscope_profile::{Basis, Cell, FileId, Frame, NameId, Profile, metrics};
 
 use super::events::TABLES;
 use crate::evidence::Evidence;
@@ -54,21 +54,8 @@ pub fn source(selection: &Selection<'_>, wanted: Option<&str>) -> Result<Source,
             lines.entry((file, line)).or_insert_with(|| Evidence::new(profile)).add(cell.metric, cell.value);
         }
     }
-    let mut extents: BTreeMap<FileId, (u32, u32)> = BTreeMap::new();
-    for frame in
-        profile.instructions.iter().flat_map(|instruction| &instruction.frames).filter(|frame| Some(frame.name) == name)
-    {
-        if let (Some(file), Some(line)) = (frame.file, frame.line) {
-            extents
-                .entry(file)
-                .and_modify(|(first, last)| (*first, *last) = (line.min(*first), line.max(*last)))
-                .or_insert((line, line));
-        }
-    }
-    for (file, (first, last)) in extents {
-        for (&line, _) in profile[file].lines.range(first..=last) {
-            lines.entry((file, line)).or_insert_with(|| Evidence::new(profile));
-        }
+    for (file, line) in body(profile, name) {
+        lines.entry((file, line)).or_insert_with(|| Evidence::new(profile));
     }
 
     let cpu_seconds = selection.cpu_seconds();
@@ -95,6 +82,22 @@ pub fn source(selection: &Selection<'_>, wanted: Option<&str>) -> Result<Source,
         share: share(&whole),
         rows: lines.into_iter().map(row).collect(),
     })
+}
+
+/// The stored lines of a function: those with its code, and those between two such that are not another function's.
+fn body(profile: &Profile, name: Option<NameId>) -> Vec<(FileId, u32)> {
+    let mut is_own: BTreeMap<(FileId, u32), bool> = BTreeMap::new();
+    for frame in profile.instructions.iter().flat_map(|instruction| &instruction.frames) {
+        if let Some(place) = frame.file.zip(frame.line) {
+            *is_own.entry(place).or_default() |= Some(frame.name) == name;
+        }
+    }
+    let nexts = is_own.iter().skip(1).map(Some).chain([None]);
+    let own = is_own.iter().zip(nexts).filter(|((_, own), _)| **own).flat_map(|((&(file, line), _), next)| {
+        let last = next.filter(|&(place, &own)| own && place.0 == file).map_or(line, |(place, _)| place.1 - 1);
+        profile[file].lines.range(line..=last).map(move |(&line, _)| (file, line))
+    });
+    own.collect()
 }
 
 /// The function whose name is `wanted`, with or without its namespace, or else the hottest of the user's.
