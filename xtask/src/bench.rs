@@ -20,9 +20,11 @@ const PROGRAMS: &[&[&str]] = &[
     &["python3", "-c", PYTHON],
     &["g++", "-O2", "-S", "-o", "-", "words.cpp"],
 ];
-const SQL: &str = "create table t(k, v); insert into t select value * 7919 % 100003, hex(value) from generate_series(1, 800000); \
+const SQL: &str = "create table t(k, v); \
+    insert into t select value * 7919 % 100003, hex(value) from generate_series(1, 800000); \
     create index i on t(k); select count(distinct v) from t group by k % 5";
-const PYTHON: &str = "import collections; print(collections.Counter(open('corpus', encoding='latin1').read().lower().split()).most_common(3))";
+const PYTHON: &str = "import collections; print(collections.Counter(open('corpus', \
+    encoding='latin1').read().lower().split()).most_common(3))";
 const CPP: &str =
     "#include <regex>\nbool is_word(const char *text) { return std::regex_search(text, std::regex(\"\\\\w+\")); }\n";
 const CORPUS: &str = "tar -cf - /usr/include /usr/lib/python3* 2>/dev/null | head -c 32000000 > corpus";
@@ -142,9 +144,12 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     // The first run on a machine calibrates it, which is no part of any later run's cost.
     bench.time(&[&bench.stallscope, "run", "-o", "result.stall", "true"], &[])?;
     let system = bench.report("system")?;
+    let text = |field: &str| system[field].as_str().unwrap_or_default();
     println!(
         "{}, {} CPUs, model {}. Tools are in times native; a dash is a tool that is missing or denied.\n",
-        system["processor"], system["cpus"], system["model"]
+        text("processor"),
+        system["cpus"],
+        text("model")
     );
     print_row(
         [

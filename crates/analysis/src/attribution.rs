@@ -1,4 +1,5 @@
-//! Finds the line that the user can edit: the innermost frame of their own code, through inlined frames and then up the stack.
+//! Finds the line that the user can edit: the innermost frame of their own code, through inlined frames and then up the
+//! stack.
 
 use std::path::{Path, PathBuf};
 

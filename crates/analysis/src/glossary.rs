@@ -250,7 +250,8 @@ const METRICS: &[(Entry, &str)] = &[
         (
             "impact",
             "The share of the CPU time that would go if a cause did",
-            "It is the best case. Part of each burst is replayed without the cause, which respects overlap between stalls.",
+            "It is the best case. Part of each burst is replayed without the cause, which respects \
+                overlap between stalls.",
         ),
         IMPACT,
     ),

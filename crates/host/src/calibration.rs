@@ -69,7 +69,12 @@ impl Calibration {
         let name = format!("{brand} {family} {model} {} v{METHOD}", if *virtualised { "vm" } else { "metal" });
         let words: Vec<&str> =
             name.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty()).collect();
-        Some(dirs::cache_dir()?.join("stallscope").join(words.join("-").to_lowercase() + ".toml"))
+        Some(
+            xdg::BaseDirectories::new()
+                .get_cache_home()?
+                .join("stallscope")
+                .join(words.join("-").to_lowercase() + ".toml"),
+        )
     }
 
     pub fn load(processor: &Processor) -> Option<Self> {

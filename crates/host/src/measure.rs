@@ -27,7 +27,11 @@ pub fn clock_ghz() -> f64 {
     let chain = || {
         // SAFETY: it only changes the registers named.
         unsafe {
-            asm!("2:", ".rept 8", "imul {x}, {x}", ".endr", "dec {n}", "jnz 2b", x = inout(reg) 3u64 => _, n = inout(reg) ROUNDS => _, options(nomem, nostack));
+            asm!(
+                "2:", ".rept 8", "imul {x}, {x}", ".endr", "dec {n}", "jnz 2b",
+                x = inout(reg) 3u64 => _, n = inout(reg) ROUNDS => _,
+                options(nomem, nostack),
+            );
         }
     };
     3.0 / fastest(40, || time_each(8 * ROUNDS, chain))
@@ -83,7 +87,11 @@ impl Field {
         let time = time_each(steps, || {
             // SAFETY: `link` made every word of the ring point to another inside the mapping.
             unsafe {
-                asm!("2:", "mov {p}, [{p}]", "dec {n}", "jnz 2b", p = inout(reg) pointer, n = inout(reg) steps => _, options(readonly, nostack))
+                asm!(
+                    "2:", "mov {p}, [{p}]", "dec {n}", "jnz 2b",
+                    p = inout(reg) pointer, n = inout(reg) steps => _,
+                    options(readonly, nostack),
+                )
             }
         });
         *at = pointer - self.memory.as_ptr() as usize;

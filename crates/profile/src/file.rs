@@ -21,13 +21,15 @@ pub enum FileError {
     Unreadable { path: PathBuf, cause: io::Error },
     #[error("{} is not a stallscope result; make one with `stallscope run -o FILE -- COMMAND`", .0.display())]
     NotAResult(PathBuf),
-    #[error("{} is from a newer stallscope (format {version}, and this one reads up to {FORMAT_VERSION}); upgrade stallscope to open it", path.display())]
+    #[error("{} is from a newer stallscope (format {version}, and this one reads up to \
+        {FORMAT_VERSION}); upgrade stallscope to open it", path.display())]
     Newer { path: PathBuf, version: u32 },
     #[error("{} is damaged ({problem}); copy it again, or record it again with `stallscope run`", path.display())]
     Damaged { path: PathBuf, problem: String },
     #[error("cannot write {}: {cause}; choose another place with -o", path.display())]
     Unwritable { path: PathBuf, cause: io::Error },
-    #[error("{} exists and is not a stallscope result, so it was left alone; choose another name with -o", .0.display())]
+    #[error("{} exists and is not a stallscope result, so it was left alone; choose another name with \
+        -o", .0.display())]
     InTheWay(PathBuf),
 }
 

@@ -9,7 +9,8 @@ use stallscope_symbols::{Function, Location, Module, Modules};
 
 pub const ARCHITECTURE: Architecture = Architecture::X86_64;
 
-/// A leaf function up to this size is over before a timer's interrupt is taken, so samples cannot tell it from its caller.
+/// A leaf function up to this size is over before a timer's interrupt is taken, so samples cannot tell it from its
+/// caller.
 const TINY_BYTES: u64 = 32;
 /// Loops are not sought in a function larger than this.
 const MAX_BYTES: u64 = 1 << 20;

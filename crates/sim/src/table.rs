@@ -1,7 +1,7 @@
 //! Instruction tables: what each form of instruction costs, apart from its loads and stores.
 //!
-//! A row has six fields, separated by tabs: mnemonics, and then their operand forms, each separated by spaces; issue slots; latency;
-//! ports, such as `2*p0|p1+p5`; and the cycles for which it holds the divider. `-` stands for none.
+//! A row has six fields, separated by tabs: mnemonics, and then their operand forms, each separated by spaces; issue
+//! slots; latency; ports, such as `2*p0|p1+p5`; and the cycles for which it holds the divider. `-` stands for none.
 
 use std::collections::BTreeMap;
 

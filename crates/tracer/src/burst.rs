@@ -18,6 +18,8 @@ use crate::{Budget, BurstReport, Chunk, Event, Obstacle, Schedule};
 
 /// The most threads in one burst. The next burst takes the next ones.
 const MAX_THREADS: usize = 4;
+/// Looking for running threads among many idle ones takes at most one part in this of the time.
+const SEARCH_COST: u32 = 50;
 /// What a stop costs the thread beyond the tracer's own time on it.
 const STOP_TIME: Duration = Duration::from_micros(15);
 /// How long an exactly traced thread runs natively past an instruction that cannot be translated.
@@ -113,6 +115,7 @@ impl Session<'_> {
     }
 
     fn start_burst(&mut self, budget: Budget, time: Duration) {
+        let start_cpu = own_cpu_time();
         let after = self.threads.range((Bound::Excluded(self.last_traced), Bound::Unbounded));
         let mut chosen: Vec<(Tid, usize)> = Vec::new();
         let mut process = None;
@@ -128,6 +131,7 @@ impl Session<'_> {
                 }
             }
         }
+        self.next_burst = time + (own_cpu_time() - start_cpu) * SEARCH_COST;
         let affinity = chosen.first().and_then(|&(_, cpu)| move_to(cpu));
         chosen.retain(|&(tid, _)| ptrace::interrupt(tid).is_ok());
         for &(tid, _) in &chosen {
@@ -142,7 +146,7 @@ impl Session<'_> {
         self.burst = Some(Burst {
             budget,
             start: time,
-            start_cpu: own_cpu_time(),
+            start_cpu,
             members: chosen.len(),
             report: BurstReport::default(),
             affinity,

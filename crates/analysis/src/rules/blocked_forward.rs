@@ -9,9 +9,10 @@ pub const RULE: Rule = Rule {
     name: "blocked-forward",
     causes: &["store-forward"],
     summary: "A load overlaps a recent, narrower store, and must wait for it to reach the cache",
-    explanation: "A load takes its data straight from an earlier store if that store holds all of it. If the load is wider, or \
-        straddles the store's edge, it waits until the store has been written to the cache. This happens when a struct is \
-        filled field by field and then copied whole, or bytes are written and read back as a word.",
+    explanation: "A load takes its data straight from an earlier store if that store holds all of it. If the load is \
+        wider, or straddles the store's edge, it waits until the store has been written to the cache. This happens \
+        when a struct is filled field by field and then copied whole, or bytes are written and read back as a \
+        word.",
     saved: saved::STORE_FORWARD,
     extent: Extent::Line,
     min_impact: 0.01,
@@ -30,7 +31,12 @@ fn advise(culprit: &Culprit<'_>) -> Advice {
         format!(": about {} times, at {} cycles each", count(evidence.event(event::FAILED_FORWARD)), rounded(cycles))
     });
     Advice {
-        evidence: format!("{load} reads bytes of which a store has just written only part, so it waits for that store{cost}."),
-        remedy: "Build the value in a register and store it whole, or read it back in the same pieces in which it was written.".into(),
+        evidence: format!(
+            "{load} reads bytes of which a store has just written only part, so it waits for that \
+            store{cost}."
+        ),
+        remedy: "Build the value in a register and store it whole, or read it back in the same pieces in \
+            which it was written."
+            .into(),
     }
 }

@@ -9,10 +9,10 @@ pub const RULE: Rule = Rule {
     name: "dependency-chain",
     causes: &["dependency"],
     summary: "Each iteration of a loop waits for a result of the one before",
-    explanation: "A core can run several operations a cycle, but not if each needs the last one's result. The rule fires when \
-        a replay with the chain between iterations cut is much faster. Several accumulators make several chains, which \
-        run side by side. A compiler does that by itself for integers, but for floating point only if it may reorder the \
-        operations, since that changes the rounding.",
+    explanation: "A core can run several operations a cycle, but not if each needs the last one's result. The rule \
+        fires when a replay with the chain between iterations cut is much faster. Several accumulators make several \
+        chains, which run side by side. A compiler does that by itself for integers, but for floating point only if \
+        it may reorder the operations, since that changes the rounding.",
     saved: saved::DEPENDENCY,
     extent: Extent::Loop,
     min_impact: 0.05,
@@ -30,9 +30,11 @@ fn advise(culprit: &Culprit<'_>) -> Advice {
     Advice {
         evidence: format!("Each iteration waits{waits} for a result of the last, on a chain through {link}."),
         remedy: if through_loads {
-            "Keep the value in a local variable between iterations, or if it is an address, follow several independent chains in one loop."
+            "Keep the value in a local variable between iterations, or if it is an address, follow \
+                several independent chains in one loop."
         } else {
-            "Split the work over four or more independent accumulators, and combine them after the loop. For floating point, -ffast-math lets the compiler do it."
+            "Split the work over four or more independent accumulators, and combine them after the loop. \
+                For floating point, -ffast-math lets the compiler do it."
         }
         .into(),
     }

@@ -9,10 +9,10 @@ pub const RULE: Rule = Rule {
     name: "mispredicted-branch",
     causes: &["branch"],
     summary: "A branch depends on data in a way that the predictor cannot learn",
-    explanation: "A core guesses each branch, and runs on before it knows. A wrong guess throws that work away, and costs 15 \
-        to 20 cycles and whatever the condition took to compute. The impact is what a replay saves with every branch \
-        foreseen, so misses that hide behind other stalls count for nothing. Code that selects a value has no branch to \
-        guess, and sorted input gives the predictor long runs.",
+    explanation: "A core guesses each branch, and runs on before it knows. A wrong guess throws that work away, and \
+        costs 15 to 20 cycles and whatever the condition took to compute. The impact is what a replay saves with \
+        every branch foreseen, so misses that hide behind other stalls count for nothing. Code that selects a value \
+        has no branch to guess, and sorted input gives the predictor long runs.",
     saved: saved::BRANCH,
     extent: Extent::Line,
     min_impact: 0.01,
@@ -33,16 +33,34 @@ fn advise(culprit: &Culprit<'_>) -> Advice {
     let indirect = culprit.heaviest.event(event::INDIRECT_MISPREDICT) > culprit.heaviest.event(event::MISPREDICT) / 2.0;
     Advice {
         evidence: match (rate, indirect) {
-            (Some(rate), true) => format!("Its target is guessed wrong {} of the time: about {misses} misses{each}.", percent(rate)),
-            (Some(rate), false) => format!("The branch is guessed wrong {} of the time: about {misses} misses{each}.", percent(rate)),
-            (None, _) if culprit.in_library => format!("Branches in the code that this line calls are guessed wrong about {misses} times{each}."),
+            (Some(rate), true) => {
+                format!("Its target is guessed wrong {} of the time: about {misses} misses{each}.", percent(rate))
+            }
+            (Some(rate), false) => {
+                format!("The branch is guessed wrong {} of the time: about {misses} misses{each}.", percent(rate))
+            }
+            (None, _) if culprit.in_library => {
+                format!("Branches in the code that this line calls are guessed wrong about {misses} times{each}.")
+            }
             (None, _) => format!("Branches here are guessed wrong about {misses} times{each}."),
         },
         remedy: match () {
-            () if culprit.in_library => "Give it input that is more alike from call to call, call it less, or use a branch-free version.",
-            () if culprit.diffuse => "No one branch is to blame. Build with profile-guided optimisation, or handle like cases together.",
-            () if indirect => "Group the work by its target or type, so that the same one comes many times in a row, or replace the dispatch with a table of data.",
-            () => "Compute both outcomes and select one without a branch, or sort the data so that the branch goes one way for long runs.",
+            () if culprit.in_library => {
+                "Give it input that is more alike from call to call, call it less, or use a branch-free \
+                version."
+            }
+            () if culprit.diffuse => {
+                "No one branch is to blame. Build with profile-guided optimisation, or handle like cases \
+                together."
+            }
+            () if indirect => {
+                "Group the work by its target or type, so that the same one comes many times in a row, or \
+                replace the dispatch with a table of data."
+            }
+            () => {
+                "Compute both outcomes and select one without a branch, or sort the data so that the branch \
+                goes one way for long runs."
+            }
         }
         .into(),
     }

@@ -10,10 +10,10 @@ pub const RULE: Rule = Rule {
     name: "page-spread",
     causes: MEMORY_CAUSES,
     summary: "The data fits the caches, but lies on more pages than the TLB holds",
-    explanation: "The TLB remembers a few thousand pages, and an access to any other waits for a walk of the page tables, \
-        which takes several times longer in a virtual machine. The rule fires when translation costs more than the cache \
-        misses do, and few lines come from DRAM. Packing the data cures both kinds of miss. Huge pages cure only the \
-        walks, and in a virtual machine only if the host uses them too.",
+    explanation: "The TLB remembers a few thousand pages, and an access to any other waits for a walk of the page \
+        tables, which takes several times longer in a virtual machine. The rule fires when translation costs more \
+        than the cache misses do, and few lines come from DRAM. Packing the data cures both kinds of miss. Huge \
+        pages cure only the walks, and in a virtual machine only if the host uses them too.",
     saved: saved::MEMORY,
     extent: Extent::Stream,
     min_impact: 0.01,
@@ -41,7 +41,8 @@ fn advise(culprit: &Culprit<'_>) -> Advice {
             None => "The accesses keep missing the first-level TLB, though the caches hold the data.".into(),
         },
         remedy: format!(
-            "Pack the items that are used together onto fewer pages, as in one array. Huge pages (MADV_HUGEPAGE) can remove only the {} of this that is translation.",
+            "Pack the items that are used together onto fewer pages, as in one array. Huge pages \
+                (MADV_HUGEPAGE) can remove only the {} of this that is translation.",
             percent(translating)
         ),
     }

@@ -9,10 +9,10 @@ pub const RULE: Rule = Rule {
     name: "pointer-chase",
     causes: MEMORY_CAUSES,
     summary: "Each address comes from a load that missed, so the misses cannot overlap",
-    explanation: "A core can wait for a dozen misses at once, but only if it knows their addresses. In a list, a tree or a \
-        chained hash table each address is the result of the last miss, so every one is paid in full. The rule fires when \
-        most refills had an address that waited for another miss. Nodes that lie in the order of their visits let the \
-        prefetchers run ahead, and independent walks that are interleaved overlap.",
+    explanation: "A core can wait for a dozen misses at once, but only if it knows their addresses. In a list, a \
+        tree or a chained hash table each address is the result of the last miss, so every one is paid in full. The \
+        rule fires when most refills had an address that waited for another miss. Nodes that lie in the order of \
+        their visits let the prefetchers run ahead, and independent walks that are interleaved overlap.",
     saved: saved::MEMORY,
     extent: Extent::Stream,
     min_impact: 0.01,
@@ -26,11 +26,16 @@ fn advise(culprit: &Culprit<'_>) -> Advice {
         .cycles_per(evidence.saved(saved::MEMORY), event::L1D_REFILL)
         .map_or(String::new(), |cycles| format!(": each costs {} cycles", rounded(cycles)));
     Advice {
-        evidence: format!("Each address waits for the last load, so the misses cannot overlap{each}. {}", misses(evidence)),
+        evidence: format!(
+            "Each address waits for the last load, so the misses cannot overlap{each}. {}",
+            misses(evidence)
+        ),
         remedy: if culprit.in_library {
-            "Use a container that keeps its items in one array, such as an open-addressing table or a sorted vector, or look up several keys at a time."
+            "Use a container that keeps its items in one array, such as an open-addressing table or a \
+                sorted vector, or look up several keys at a time."
         } else {
-            "Lay the nodes out in the order in which they are visited, as in an array or an arena, or follow several chains at a time."
+            "Lay the nodes out in the order in which they are visited, as in an array or an arena, or \
+                follow several chains at a time."
         }
         .into(),
     }

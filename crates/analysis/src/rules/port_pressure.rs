@@ -8,9 +8,9 @@ pub const RULE: Rule = Rule {
     name: "port-pressure",
     causes: &["ports"],
     summary: "A loop's operations are ready, but queue for the few ports that can run them",
-    explanation: "Multiplications, shuffles, shifts, loads and stores can each use only some of a core's execution ports. The \
-        rule fires when a replay with unlimited ports is much faster. Such a loop is already busy, and gets faster only \
-        with fewer of those operations: wider vectors do the same work in fewer.",
+    explanation: "Multiplications, shuffles, shifts, loads and stores can each use only some of a core's execution \
+        ports. The rule fires when a replay with unlimited ports is much faster. Such a loop is already busy, and \
+        gets faster only with fewer of those operations: wider vectors do the same work in fewer.",
     saved: saved::PORTS,
     extent: Extent::Loop,
     min_impact: 0.1,
@@ -20,7 +20,12 @@ pub const RULE: Rule = Rule {
 
 fn advise(culprit: &Culprit<'_>) -> Advice {
     Advice {
-        evidence: format!("Operations are ready but find their execution ports busy, most of all {}.", culprit.instruction("on this line")),
-        remedy: "Do fewer operations of that kind: vectorise the loop or widen its vectors (-O3 -march=native), or move them out of it.".into(),
+        evidence: format!(
+            "Operations are ready but find their execution ports busy, most of all {}.",
+            culprit.instruction("on this line")
+        ),
+        remedy: "Do fewer operations of that kind: vectorise the loop or widen its vectors (-O3 \
+            -march=native), or move them out of it."
+            .into(),
     }
 }

@@ -9,9 +9,10 @@ pub const RULE: Rule = Rule {
     name: "random-access",
     causes: MEMORY_CAUSES,
     summary: "Addresses follow no stride, over more data than the cache holds",
-    explanation: "No prefetcher can foresee a lookup by hash or by index. The rule fires when an access that misses has no \
-        steady stride, and its address does not usually wait for another miss. Where the address can be known early, a software \
-        prefetch some iterations ahead hides the wait. A smaller table, or visiting it in order, removes it.",
+    explanation: "No prefetcher can foresee a lookup by hash or by index. The rule fires when an access that misses \
+        has no steady stride, and its address does not usually wait for another miss. Where the address can be known \
+        early, a software prefetch some iterations ahead hides the wait. A smaller table, or visiting it in order, \
+        removes it.",
     saved: saved::MEMORY,
     extent: Extent::Stream,
     min_impact: 0.01,
@@ -26,8 +27,13 @@ fn advise(culprit: &Culprit<'_>) -> Advice {
     let (misses, chased) = (misses(&culprit.evidence), culprit.evidence.of_refills(event::CHASED_REFILL));
     if chased >= PARTLY_CHASED {
         return Advice {
-            evidence: format!("The addresses follow no stride, and {} of them wait for another miss. {misses}", percent(chased)),
-            remedy: "Follow fewer pointers to get here: keep what this line needs, such as a key or its hash, in the record before it. Or shrink the data.".into(),
+            evidence: format!(
+                "The addresses follow no stride, and {} of them wait for another miss. {misses}",
+                percent(chased)
+            ),
+            remedy: "Follow fewer pointers to get here: keep what this line needs, such as a key or its hash, in \
+                the record before it. Or shrink the data."
+                .into(),
         };
     }
     Advice {

@@ -10,10 +10,10 @@ pub const RULE: Rule = Rule {
     name: "set-conflict",
     causes: MEMORY_CAUSES,
     summary: "The data would fit the cache, but its addresses all map to a few sets",
-    explanation: "A cache picks a set by the low bits of an address, and each set holds only 8 to 16 lines. Rows or arrays \
-        that start a large power of two apart all compete for one set while the rest of the cache stands empty. The rule \
-        fires when most refills are of lines that were evicted long before the cache could have filled up. Padding each \
-        row by one cache line spreads them over all sets.",
+    explanation: "A cache picks a set by the low bits of an address, and each set holds only 8 to 16 lines. Rows or \
+        arrays that start a large power of two apart all compete for one set while the rest of the cache stands \
+        empty. The rule fires when most refills are of lines that were evicted long before the cache could have \
+        filled up. Padding each row by one cache line spreads them over all sets.",
     saved: saved::MEMORY,
     extent: Extent::Stream,
     min_impact: 0.01,

@@ -10,10 +10,10 @@ pub const RULE: Rule = Rule {
     name: "sparse-line",
     causes: MEMORY_CAUSES,
     summary: "A loop walks over records, and leaves most of each line that it fetches unused",
-    explanation: "Memory moves in lines of 64 bytes, so a loop that reads one field of each record pays for the others too. \
-        The rule fires when an access has a steady stride, at most half of each line is used before it is evicted, and no \
-        outer loop comes back for the rest. With the fields that the loop needs in an array of their own, it moves only \
-        the bytes that it uses.",
+    explanation: "Memory moves in lines of 64 bytes, so a loop that reads one field of each record pays for the \
+        others too. The rule fires when an access has a steady stride, at most half of each line is used before it \
+        is evicted, and no outer loop comes back for the rest. With the fields that the loop needs in an array of \
+        their own, it moves only the bytes that it uses.",
     saved: saved::MEMORY,
     extent: Extent::Stream,
     min_impact: 0.01,
@@ -31,7 +31,8 @@ fn advise(culprit: &Culprit<'_>) -> Advice {
     let used = culprit.evidence.bytes_used().unwrap_or(0.0);
     Advice {
         evidence: format!(
-            "The loop steps over {record}-byte records, and uses {used:.0} of the {LINE_BYTES} bytes in each line that it fetches. {}",
+            "The loop steps over {record}-byte records, and uses {used:.0} of the {LINE_BYTES} bytes in \
+                each line that it fetches. {}",
             misses(&culprit.evidence)
         ),
         remedy: "Move the fields that this loop needs into an array of their own, or shrink the record.".into(),

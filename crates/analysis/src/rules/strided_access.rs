@@ -10,10 +10,10 @@ pub const RULE: Rule = Rule {
     name: "strided-access",
     causes: MEMORY_CAUSES,
     summary: "The inner loop strides across lines, and an outer loop comes back for the rest of each",
-    explanation: "Memory moves in lines of 64 bytes. A walk down a column of a row-major array uses a few bytes of each line, \
-        and the line is gone again before the next column needs it. The rule fires when an access has a steady stride of a \
-        line or more, and each walk starts less than a line after the last. With the loops swapped, each line and each \
-        page is fetched once, and the prefetchers keep ahead.",
+    explanation: "Memory moves in lines of 64 bytes. A walk down a column of a row-major array uses a few bytes of \
+        each line, and the line is gone again before the next column needs it. The rule fires when an access has a \
+        steady stride of a line or more, and each walk starts less than a line after the last. With the loops \
+        swapped, each line and each page is fetched once, and the prefetchers keep ahead.",
     saved: saved::MEMORY,
     extent: Extent::Stream,
     min_impact: 0.01,

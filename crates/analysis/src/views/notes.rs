@@ -27,7 +27,11 @@ pub fn notes(selection: &Selection<'_>, insights: &[Insight]) -> Vec<String> {
     if let Some(share) = ratio(split.waiting_seconds.unwrap_or(0.0), split.elapsed_seconds)
         .filter(|&share| share >= LARGE_SHARE && split.elapsed_seconds >= SHORT_SECONDS)
     {
-        notes.push(format!("For {} of the time it was not running: it slept, or waited for input, a lock or a CPU. Curing stalls cannot shorten that.", percent(share.min(1.0))));
+        notes.push(format!(
+            "For {} of the time it was not running: it slept, or waited for input, a lock or a CPU. \
+            Curing stalls cannot shorten that.",
+            percent(share.min(1.0))
+        ));
     }
     if short {
         let remedy = if selection.span.whole {
@@ -39,10 +43,24 @@ pub fn notes(selection: &Selection<'_>, insights: &[Insight]) -> Vec<String> {
         return notes;
     }
     if let Some(share) = ratio(split.kernel_seconds.unwrap_or(0.0), cpu).filter(|&share| share >= LARGE_SHARE) {
-        notes.push(format!("{} of the CPU time is in the kernel, in system calls or page faults, which the model does not cover. See `stallscope report hotspots --by line`.", percent(share)));
+        let is_placed = selection.cells(&[metrics::KERNEL]).any(|cell| cell.instruction.is_some());
+        let next = if is_placed {
+            "`stallscope report hotspots --by line` shows"
+        } else {
+            "`stallscope doctor` says how to see"
+        };
+        notes.push(format!(
+            "{} of the CPU time is in the kernel, in system calls or page faults, which the model does not cover. \
+             {next} which lines cause it.",
+            percent(share)
+        ));
     }
     if explained < WELL_EXPLAINED && traced {
-        notes.push(format!("Bursts met the code behind only {} of the user time, so stalls in the rest are unknown. A longer run or --exact covers more.", percent(explained)));
+        notes.push(format!(
+            "Bursts met the code behind only {} of the user time, so stalls in the rest are unknown. A \
+            longer run or --exact covers more.",
+            percent(explained)
+        ));
     }
     if explained > 0.0 {
         notes.extend(spread(selection, insights));
@@ -68,13 +86,18 @@ fn spread(selection: &Selection<'_>, insights: &[Insight]) -> Option<String> {
     if named < large.iter().map(|(_, share)| share).sum::<f64>() / 2.0 {
         let parts: Vec<_> = large.iter().map(|(name, share)| format!("{name} {}", percent(*share))).collect();
         return Some(format!(
-            "Most stalls are spread thinly over much code. In all, as modelled: {}. `stallscope report hotspots` shows where the time goes.",
+            "Most stalls are spread thinly over much code. In all, as modelled: {}. `stallscope report \
+                hotspots` shows where the time goes.",
             parts.join(", ")
         ));
     }
     let retiring = ratio(selection.total(&format!("{}retiring", metrics::SLOTS))?, sum(selection.slots()))?;
     insights.is_empty().then(|| {
-        format!("No stall is worth curing: the model has {} of the issue slots doing useful work. To go faster, do less; `stallscope report hotspots` shows where the time goes.", percent(retiring))
+        format!(
+            "No stall is worth curing: the model has {} of the issue slots doing useful work. To go \
+            faster, do less; `stallscope report hotspots` shows where the time goes.",
+            percent(retiring)
+        )
     })
 }
 
@@ -87,12 +110,19 @@ fn doubts(selection: &Selection<'_>, insights: &[Insight]) -> Vec<String> {
         .find(|insight| insight.place.file.is_none())
         .and_then(|insight| insight.place.module.as_ref())
     {
-        notes.push(format!("{module} has no line numbers for this code, so places are offsets in it. Build it with -g to see source lines."));
+        notes.push(format!(
+            "{module} has no line numbers for this code, so places are offsets in it. Build it with -g \
+            to see source lines."
+        ));
     }
     let total = |name: &str| selection.total(&format!("{}{name}", metrics::EVENT)).unwrap_or(0.0);
     let inferred = ratio(total(event::INFERRED_REFILL), total(event::L1D_REFILL)).filter(|&share| share >= 0.5);
     if let Some(share) = inferred.filter(|_| insights.first().is_some_and(|insight| insight.cause == "cache")) {
-        notes.push(format!("A burst cannot warm a large cache, so for {} of the misses, the level that served them is estimated from the size of the working set.", percent(share)));
+        notes.push(format!(
+            "A burst cannot warm a large cache, so for {} of the misses, the level that served them is \
+            estimated from the size of the working set.",
+            percent(share)
+        ));
     }
     if let Some(share) =
         ratio(run.defaulted_instructions as f64, run.simulated_instructions as f64).filter(|&share| share >= 0.02)

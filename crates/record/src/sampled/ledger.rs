@@ -112,13 +112,6 @@ impl Ledger {
         self.numbers[&tid]
     }
 
-    pub fn has_other_threads(&self, pid: Pid, tid: Tid) -> bool {
-        self.live
-            .iter()
-            .map(|&number| &self.threads[number as usize])
-            .any(|thread| thread.pid == pid && thread.tid != tid)
-    }
-
     pub fn ended(&mut self, tid: Tid, time: Duration, times: Option<ThreadTimes>, buckets: &mut Buckets) {
         let Some(&number) = self.numbers.get(&tid) else { return };
         self.threads[number as usize].ended = Some(time);

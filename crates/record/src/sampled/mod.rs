@@ -68,6 +68,8 @@ pub struct Collector {
     feedback: Arc<Feedback>,
     symbolizer: Sender<Sighting>,
     spaces: FxHashMap<Pid, AddressSpace>,
+    /// How many threads each process has beyond its first, by perf's own records, which come in order.
+    extra_threads: FxHashMap<Pid, u32>,
     unwind_cache: UnwindCache,
     /// The tracer reports threads. If not, perf's records do.
     traced: bool,
@@ -80,13 +82,14 @@ pub struct Collector {
 
 impl Collector {
     pub fn new(modules: Arc<Modules>, feedback: Arc<Feedback>, symbolizer: Sender<Sighting>) -> Self {
-        let (spaces, unwind_cache, stacks, buckets) = Default::default();
+        let (spaces, extra_threads, unwind_cache, stacks, buckets) = Default::default();
         let ledger = Ledger::new(now());
         Self {
             modules,
             feedback,
             symbolizer,
             spaces,
+            extra_threads,
             unwind_cache,
             traced: true,
             ledger,
@@ -169,6 +172,8 @@ impl Collector {
                 if parent != pid {
                     let space = self.space(parent).fork(pid);
                     self.spaces.insert(pid, space);
+                } else {
+                    *self.extra_threads.entry(pid).or_default() += 1;
                 }
                 if !self.traced {
                     self.ledger.started(pid, tid, time);
@@ -178,8 +183,9 @@ impl Collector {
                 if !self.traced {
                     self.ledger.ended(tid, time, None, &mut self.buckets);
                 }
-                if !self.ledger.has_other_threads(pid, tid) {
-                    self.spaces.remove(&pid);
+                match self.extra_threads.remove(&pid) {
+                    None => drop(self.spaces.remove(&pid)),
+                    Some(extra) => self.extra_threads.extend((extra > 1).then_some((pid, extra - 1))),
                 }
             }
         }

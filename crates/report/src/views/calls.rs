@@ -38,7 +38,16 @@ impl View for Calls {
     }
 
     fn records(&self) -> Vec<Value> {
-        let record = |(depth, node): (usize, &Node)| json!({"depth": depth, "function": node.function, "module": node.module, "share": node.share, "total_share": node.total_share, "cause": node.cause});
+        let record = |(depth, node): (usize, &Node)| {
+            json!({
+                "depth": depth,
+                "function": node.function,
+                "module": node.module,
+                "share": node.share,
+                "total_share": node.total_share,
+                "cause": node.cause,
+            })
+        };
         crate::with_basis(flatten(&self.tree, 0).into_iter().map(record).collect(), self.basis)
     }
 }

@@ -56,7 +56,16 @@ impl View for Cpi {
     }
 
     fn records(&self) -> Vec<Value> {
-        let record = |(path, node): (Vec<&str>, &Node)| json!({"path": path, "name": node.name, "depth": path.len() - 1, "share": node.share, "cpi": node.cpi, "basis": self.basis});
+        let record = |(path, node): (Vec<&str>, &Node)| {
+            json!({
+                "path": path,
+                "name": node.name,
+                "depth": path.len() - 1,
+                "share": node.share,
+                "cpi": node.cpi,
+                "basis": self.basis,
+            })
+        };
         flatten(&self.tree, &[]).into_iter().map(record).collect()
     }
 }

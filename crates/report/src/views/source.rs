@@ -37,7 +37,8 @@ impl View for Source {
         );
         if self.rows.is_empty() {
             return heading
-                + "It has no line numbers. Build it with -g, or see `stallscope report hotspots --by line` for offsets.\n";
+                + "It has no line numbers. Build it with -g, or see `stallscope report hotspots --by line` for \
+                    offsets.\n";
         }
         let files = self
             .rows

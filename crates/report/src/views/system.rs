@@ -88,7 +88,14 @@ impl View for System {
 
     fn records(&self) -> Vec<Value> {
         let fact = |(name, value): (&str, Value)| json!({"name": name, "value": value});
-        let time = |(name, value): (&str, Option<f64>)| json!({"name": name, "value": value, "unit": "seconds", "basis": self.time.basis});
+        let time = |(name, value): (&str, Option<f64>)| {
+            json!({
+                "name": name,
+                "value": value,
+                "unit": "seconds",
+                "basis": self.time.basis,
+            })
+        };
         let facts = [
             ("command", json!(self.command.join(" "))),
             ("processor", json!(self.processor)),

@@ -46,7 +46,8 @@ fn results_get_new_names_and_the_newest_is_read() {
 fn start(desk: &Desk, program: &str, options: &[&str], rounds: &str) -> (Child, BufReader<ChildStdout>) {
     let mut command = desk.command(STALLSCOPE);
     command.args(["run", "-q", "-o", "result.stall", "--cpu", &steady_cpu()]).args(options).args([program, rounds]);
-    // SAFETY: `signal` is async-signal-safe. A test runner in the background has SIGINT ignored, which would be inherited.
+    // SAFETY: `signal` is async-signal-safe. A test runner in the background has SIGINT ignored, which would be
+    // inherited.
     unsafe { command.pre_exec(|| Ok(_ = libc::signal(libc::SIGINT, libc::SIG_DFL))) };
     let mut child = command.process_group(0).stdout(Stdio::piped()).spawn().unwrap();
     let mut stdout = BufReader::new(child.stdout.take().unwrap());
